@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -59,7 +60,7 @@ class Study:
         return commits.tree_of(self._store, self._repo, self.commit.id)
 
     @cached_property
-    def _parent_results(self) -> Baseline:
+    def parent_results(self) -> Baseline:
         return baseline(self.runner, self.start)
 
     @cached_property
@@ -73,7 +74,7 @@ class Study:
 
     def _passing(self, later: Baseline) -> list[str]:
         """Return the tests that pass, under the parent's ids where ids change from run to run."""
-        return self._unstable.passing(later, self._parent_results)
+        return self._unstable.passing(later, self.parent_results)
 
     @cached_property
     def _unstable(self) -> UnstableIds:
@@ -81,15 +82,15 @@ class Study:
 
     @cached_property
     def _tests_on_old_code(self) -> Baseline:
-        tree = layout.overlay(self._store, self.start, self._test_changes)
-        return results(self.runner, tree, seconds=time_limit(self.runner, self._parent_results))
+        tree = layout.overlay(self._store, self.start, self.test_changes)
+        return results(self.runner, tree, seconds=time_limit(self.runner, self.parent_results))
 
     @cached_property
-    def _sides(self) -> Sides:
+    def sides(self) -> Sides:
         paths = [*trees.files(self._store, self.start), *trees.files(self._store, self.end)]
         both = Baseline(
-            passed=[*self._parent_results.passed, *self.after.passed],
-            mixed=[*self._parent_results.mixed, *self.after.mixed],
+            passed=[*self.parent_results.passed, *self.after.passed],
+            mixed=[*self.parent_results.mixed, *self.after.mixed],
         )
         return Sides(self.runner.profile, paths, both)
 
@@ -100,12 +101,12 @@ class Study:
         return [change for change in files if change.old or change.new]
 
     @cached_property
-    def _test_changes(self) -> list[Change]:
-        return layout.test_side(self._store, self._changes, self._sides)
+    def test_changes(self) -> list[Change]:
+        return layout.test_side(self._store, self._changes, self.sides)
 
     @cached_property
     def _code_changes(self) -> list[Change]:
-        return [change for change in self._changes if not self._sides.belongs_to_tests(change.path)]
+        return [change for change in self._changes if not self.sides.belongs_to_tests(change.path)]
 
     def _changes_logic(self, change: Change) -> bool:
         is_source = path_text(change.path).endswith(self.runner.profile.sources)
@@ -128,15 +129,15 @@ class Study:
         An eligible commit changes both code and tests, and it and its parent are green.
         """
         try:
-            if self._parent_results.status or not self._parent_results.passed:
+            if self.parent_results.status or not self.parent_results.passed:
                 return (
-                    f"Its parent's suite is not green here. {_first_failure(self._parent_results)}"
+                    f"Its parent's suite is not green here. {_first_failure(self.parent_results)}"
                 )
         except Error as error:
             return f"At its parent: {headline(error.message, 300)}"
         if self.after.status or not self.after.passed:
             return f"Its suite is not green here. {_first_failure(self.after)}"
-        if not self._test_changes or not any(map(self._changes_logic, self._code_changes)):
+        if not self.test_changes or not any(map(self._changes_logic, self._code_changes)):
             return "It does not change both code and tests."
         return ""
 
@@ -151,14 +152,14 @@ class Study:
             contract=[],
             supersedes=self._superseded,
         )
-        return Script(spec, SubmitTests(claims), tests=self._test_changes, code=self._code_changes)
+        return Script(spec, SubmitTests(claims), tests=self.test_changes, code=self._code_changes)
 
     def _blind_functions(self) -> list[str]:
         """Return the test functions that best show what the commit does."""
         passed = self._passing(self.after)
         passed_at_start = set(self._passing(self._tests_on_old_code))
-        old = set(self._parent_results.passed)
-        edited = {path_text(change.path) for change in self._test_changes}
+        old = set(self.parent_results.passed)
+        edited = {path_text(change.path) for change in self.test_changes}
         new = [test for test in passed if test not in old]
         fixed = [test for test in passed if test not in passed_at_start]
         new_or_rewritten = new + [test for test in fixed if file_of(test) in edited]
@@ -172,15 +173,15 @@ class Study:
         holding = set(self._passing(self.after))
         holding -= self._old_tests_failing_on_new_code()
         holding -= self._tests_rewritten_in_mixed_files()
-        return [test for test in self._parent_results.passed if test not in holding]
+        return [test for test in self.parent_results.passed if test not in holding]
 
     def _old_tests_failing_on_new_code(self) -> set[str]:
-        if not layout.rewritten_files(self._store, self._test_changes, self._sides, self.start):
+        if not layout.rewritten_files(self._store, self.test_changes, self.sides, self.start):
             return set()
         reversals = [
             Change(change.path, change.new, change.old)
-            for change in self._test_changes
-            if self._sides.belongs_to_tests(change.path)
+            for change in self.test_changes
+            if self.sides.belongs_to_tests(change.path)
         ]
         cases = results(self.runner, layout.overlay(self._store, self.end, reversals)).cases
         return {test for test, case in cases.items() if case.outcome == "failed"}
@@ -188,18 +189,24 @@ class Study:
     def _tests_rewritten_in_mixed_files(self) -> set[str]:
         mixed = {
             path_text(change.path)
-            for change in self._test_changes
-            if not self._sides.belongs_to_tests(change.path)
+            for change in self.test_changes
+            if not self.sides.belongs_to_tests(change.path)
         }
         if not mixed:
             return set()
-        old_tests = {test for test in self._parent_results.passed if file_of(test) in mixed}
+        old_tests = {test for test in self.parent_results.passed if file_of(test) in mixed}
         return old_tests - set(self._passing(self._tests_on_old_code))
 
     def broken_script(self) -> tuple[Script, str]:
-        """Return the script with one hunk of its code left out, and that hunk's `path:line`.
+        """Return the script with one hunk of its code left out, and that hunk's `path:line`."""
+        for code, where in self.with_a_hunk_left_out():
+            return replace(self.script(), code=code), where
+        raise Error(f"Commit {self.commit.id[:10]} has no hunk of code to leave out.")
 
-        The commit's id seeds the choice.
+    def with_a_hunk_left_out(self) -> Iterator[tuple[list[Change], str]]:
+        """Yield the changes to code less each hunk in turn, with that hunk's `path:line`.
+
+        The commit's id seeds the order.
         """
         options = [
             (change, hunk)
@@ -211,9 +218,7 @@ class Study:
             partial = self._without_hunk(change, hunk)
             if self._changes_logic(Change(change.path, partial.new, change.new)):
                 code = [partial if other == change else other for other in self._code_changes]
-                where = f"{path_text(change.path)}:{hunk.start + 1}"
-                return replace(self.script(), code=code), where
-        raise Error(f"Commit {self.commit.id[:10]} has no hunk of code to leave out.")
+                yield code, f"{path_text(change.path)}:{hunk.start + 1}"
 
     def _without_hunk(self, change: Change, hunk: Hunk) -> Change:
         rest = [other for other in hunks.hunks_of(self._store, change) if other != hunk]
@@ -225,7 +230,7 @@ class Study:
     def grade(self, tree: str) -> int:
         """Return how many of the commit's own passing tests pass on the code of `tree`."""
         laid = layout.lay_out(
-            self._store, self.start, tree, self._test_changes, self._sides, self._superseded
+            self._store, self.start, tree, self.test_changes, self.sides, self._superseded
         )
         unstable = UnstableIds(self._commit_runner, self.end)
         passing = unstable.passing(results(self.runner, laid.guarded), self.after)

@@ -44,12 +44,16 @@ class Block:
         return first
 
     @property
+    def start(self) -> int:
+        return self._first.start_byte
+
+    @property
     def line(self) -> int:
         return self._first.start_point.row + 1
 
     @cached_property
     def text(self) -> str:
-        start = self.source.rfind(b"\n", 0, self._first.start_byte) + 1
+        start = self.source.rfind(b"\n", 0, self.start) + 1
         return self.source[start : self.node.end_byte].decode(errors="replace")
 
     @cached_property

@@ -26,6 +26,7 @@ from .board import (
     threads,
 )
 from .evaluation import exercises, history
+from .evaluation import verifying as verify_trials
 from .files import browsing, comparing, folders, saving, snapshots
 from .meetings import commands, decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status, waiting
@@ -72,6 +73,7 @@ _MODULES = (
     threads,
     goals,
     history,
+    verify_trials,
     context,
     learning,
     mail,

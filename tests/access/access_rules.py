@@ -283,6 +283,7 @@ _ROUTES = {
         POST /api/history/commits
         POST /api/history/replays
         POST /api/history/trials
+        POST /api/history/verifications
         POST /api/runs/{run}/reproductions
     """,
 }

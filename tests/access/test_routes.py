@@ -50,6 +50,7 @@ def fields_for(world, route):
         "POST /api/trials": {"exercise": EXERCISE, "choices": {"flags": {"no_such_setting": 1}}},
         "POST /api/history/replays": {"commit": "0" * 40},
         "POST /api/runs/{run}/reproductions": {"tree": "0" * 32},
+        "POST /api/history/verifications": {"commit": "0" * 40},
         "POST /api/history/trials": {"commit": "0" * 40},
         "POST /api/meetings/{meeting}/decisions": {"decision": "accept"},
         "POST /api/groups": {"group": "#open"},

@@ -25,7 +25,7 @@ ADDS = f"""
     /api/runs/{{run}}/versions /api/meetings /api/meetings/{{meeting}}/questions
     /api/meetings/{{meeting}}/notes /api/approvals/{{id}} /api/snapshots /api/discoveries
     /api/goals/{{goal}}/messages /api/mail /api/messages /api/inbox/{{id}}/reply /api/content
-    /api/runs/{{run}}/reproductions
+    /api/runs/{{run}}/reproductions /api/history/verifications
     /api/trials /api/history/commits /api/history/replays /api/history/trials /api/doctor
     /api/verifications /api/feedback /api/me/link /api/projects/{{project}}/archive /api/store/gc
     {TASK}/comments {TASK}/outputs {TASK}/decisions {TASK}/observations {TASK}/resolutions

@@ -15,7 +15,7 @@ from ...operations.evaluation.exercises import TryExercise
 from ...operations.evaluation.history import TryCommit
 from ..options import overrides_from, setting_options
 from ..terminal import Terminal, command
-from . import eval_history, eval_scores
+from . import eval_history, eval_scores, eval_verify
 
 MAX_FILE = 64 << 20
 DEFAULT_COMMITS = 20
@@ -31,6 +31,7 @@ POLL_SECONDS = 2
     metavar="N",
     help=f"With --history: the newest N eligible ones.  [default: {DEFAULT_COMMITS}]",
 )
+@click.option("--verify", is_flag=True, help="With --history: measure `verify`, with no model.")
 @click.option("--task", "ids", multiple=True, metavar="ID", help="Only this one. Repeat for more.")
 @click.option("--name", default="", help="Start afresh under this name, and do not resume.")
 @setting_options
@@ -40,6 +41,7 @@ def eval(
     file: str | None,
     repo: str | None,
     commits: int | None,
+    verify: bool,
     ids: tuple[str, ...],
     name: str,
     **flags: Any,
@@ -53,6 +55,8 @@ def eval(
         raise click.UsageError("Give either a FILE of tasks or --history REPO.")
     if (file and commits) or (repo and ids):
         raise click.UsageError("--commits goes with --history, and --task with a FILE.")
+    if verify and (file or flags["model"] or flags["agents"]):
+        raise click.UsageError("--verify goes with --history, and calls no model or agent.")
     overrides = overrides_from(terminal, **flags)
     terminal.interrupt_message = "Interrupted. The same command goes on from here."
     if file:
@@ -66,6 +70,9 @@ def eval(
         )
         return
     folder = terminal.local_path(repo or "")
+    if verify:
+        eval_verify.verify_commits(terminal, folder, commits or DEFAULT_COMMITS, name, overrides)
+        return
     selection = eval_history.select_commits(terminal, folder, commits or DEFAULT_COMMITS, overrides)
     if not (flags["model"] or flags["agents"]):
         eval_history.replay(terminal, folder, selection, name, overrides)

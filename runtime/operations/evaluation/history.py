@@ -35,7 +35,7 @@ CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 Name = Annotated[str, Meta(description="Another name starts afresh.")]
 
 
-def _configure(caller: Caller, folder: str, overrides: Overrides) -> Configured:
+def configure_for_history(caller: Caller, folder: str, overrides: Overrides) -> Configured:
     repo = caller.folder(folder)
     configured = configure(caller.runtime, repo, overrides)
     sandboxes.require(configured.settings)
@@ -45,7 +45,7 @@ def _configure(caller: Caller, folder: str, overrides: Overrides) -> Configured:
     return configured._replace(settings=replace(settings, tests=tests, hooks=()))
 
 
-def _study(caller: Caller, settings: RunSettings, commit: str) -> Study:
+def study_of(caller: Caller, settings: RunSettings, commit: str) -> Study:
     return Study(make_runner(caller.runtime, settings, Job(caller.me)), commit)
 
 
@@ -65,13 +65,13 @@ class FindCommit(Operation[Eligibility], frozen=True):
     choices: Overrides = Overrides()
 
     def perform(self, caller: Caller) -> Eligibility:
-        settings = _configure(caller, self.repo, self.choices).settings
+        settings = configure_for_history(caller, self.repo, self.choices).settings
         ids = commits.newest(caller.folder(self.repo), MAX_COMMITS)
         if self.after and self.after not in ids:
             raise Error(f"Commit {self.after[:10]} is no longer on the repository's branch.")
         start = ids.index(self.after) + 1 if self.after else 0
         for id in ids[start:]:
-            study = _study(caller, settings, id)
+            study = study_of(caller, settings, id)
             if study.may_change_both():
                 return Eligibility(id, title_of(study.requirement), study.why_not_eligible())
         return Eligibility("")
@@ -107,8 +107,8 @@ class ReplayCommit(Operation[Replay], frozen=True):
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Replay:
-        settings = _configure(caller, self.repo, self.choices).settings
-        study = _study(caller, settings, self.commit)
+        settings = configure_for_history(caller, self.repo, self.choices).settings
+        study = study_of(caller, settings, self.commit)
         key = key_of(self.name, settings.repo, self.commit, self.broken, settings.tests)
         replay_caller = Caller(caller.runtime, caller.me, key)
         with caller.store.read() as txn:
@@ -199,8 +199,8 @@ class TryCommit(Operation[Trial], frozen=True):
     wait: Wait = 10
 
     def perform(self, caller: Caller) -> Trial:
-        configured = _configure(caller, self.repo, self.choices)
-        study = _study(caller, configured.settings, self.commit)
+        configured = configure_for_history(caller, self.repo, self.choices)
+        study = study_of(caller, configured.settings, self.commit)
         configured = configured._replace(settings=study.runner.settings)
         settings, team, _ = configured
         job = (settings.repo, self.commit)

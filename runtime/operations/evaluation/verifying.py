@@ -1,0 +1,108 @@
+"""Trials of `verify` on a repository's own commits, with no model."""
+
+import time
+from typing import Literal
+
+import msgspec
+
+from ....actors.commit_trials.study import Study
+from ....actors.commit_trials.variants import Variant, Variants
+from ....actors.kernel.envelope import new_id
+from ....actors.kernel.instructions import Put
+from ....actors.runs.records import WORKING
+from ....storage.content import trees
+from ....storage.db.database import Table
+from ....storage.errors import Error
+from ....storage.files import git
+from ....storage.text import headline
+from ...config.settings import Overrides
+from ..base import Caller, Operation
+from ..runs.status import Follow
+from ..verify.report import GetVerification
+from ..verify.starting import StartVerification
+from .history import CommitId, Name, configure_for_history, study_of
+from .trials import key_of
+
+# A variable for the tests. Its value is new each time, so that no baseline is remembered.
+COLD = "VERIFICATION_TRIAL"
+
+
+class VerifyTrial(msgspec.Struct, kw_only=True):
+    """One variant of a commit, and its verdict."""
+
+    commit: str
+    variant: Variant
+    verdict: Literal["", "verified", "refuted", "unverified"] = ""  # Empty if there is no variant.
+    run: str = ""
+    cause: str = ""
+    only_adds: bool = False  # For the whole commit: its code passes its parent's suite.
+    left_out: str = ""  # For the others: where the hunk is.
+    breaks_old_test: bool = False  # A test that passed at the base fails without that hunk.
+    seconds: float = 0  # That the verification took.
+    suite_seconds: float = 0  # That one run of the commit's suite took, just before.
+
+
+VERIFY_TRIALS = Table("verify_trial", VerifyTrial)
+
+
+class VerifyCommit(Operation[VerifyTrial], frozen=True):
+    """Verify a commit, or a broken variant of it, with no model and no planted faults."""
+
+    ROUTE = "POST /api/history/verifications"
+    NEEDS = "manage"
+    WAKES = True
+    repo: str
+    commit: CommitId
+    variant: Variant = "whole"
+    name: Name = ""
+    choices: Overrides = Overrides()
+
+    def perform(self, caller: Caller) -> VerifyTrial:
+        settings = configure_for_history(caller, self.repo, self.choices).settings
+        judged_by = (settings.tests, settings.verify)
+        key = key_of(self.name, settings.repo, self.commit, self.variant, *judged_by)
+        with caller.store.read() as txn:
+            trial = VERIFY_TRIALS.get(txn, key)
+        if not trial:
+            trial = self._try(caller, study_of(caller, settings, self.commit))
+            caller.kernel.submit(caller.me, [Put(VERIFY_TRIALS, key, trial)])
+        return trial
+
+    def _try(self, caller: Caller, study: Study) -> VerifyTrial:
+        variants = Variants(study)
+        trial = VerifyTrial(commit=self.commit, variant=self.variant)
+        tree = variants.tree_of(self.variant)
+        if tree is None or tree == study.start:
+            return trial
+        if self.variant == "whole":
+            trial.only_adds = variants.only_adds()
+        elif broken := variants.broken:
+            trial.left_out = broken.left_out
+            trial.breaks_old_test = broken.breaks_old_test
+        start = self._operation(caller, study, tree)
+        trial.suite_seconds = round(study.runner.run(study.end).seconds, 2)
+        began = time.monotonic()
+        trial.run = start.perform(caller.for_step(new_id())).run
+        while (view := Follow(trial.run).perform(caller).view).state in WORKING:
+            pass
+        if view.error:
+            raise Error(view.error, "The same command tries it again.")
+        report = GetVerification(trial.run).perform(caller)
+        trial.seconds = round(time.monotonic() - began, 2)
+        trial.verdict = report.verdict
+        trial.cause = "" if report.verdict == "verified" else headline(report.summary, 600)
+        return trial
+
+    def _operation(self, caller: Caller, study: Study, tree: str) -> StartVerification:
+        """A commit is chosen by its tests alone, so no command judges it."""
+        tests = {"faults": 0, "baseline": True, "lint": [], "verify": [], "env": {COLD: new_id()}}
+        choices = Overrides({"tests": tests}).over(self.choices)
+        base = study.commit.parent
+        if tree == study.end:
+            return StartVerification(self.repo, base=base, heads=[self.commit], choices=choices)
+        changes = trees.diff(caller.store, study.start, tree)
+        patch = git.patch(caller.store, changes, binary=True)
+        name = f"{self.commit[:10]}, {self.variant}"
+        return StartVerification(
+            self.repo, base=base, patch=patch, patch_name=name, choices=choices
+        )
