@@ -48,7 +48,7 @@ class Variants:
 
     @cached_property
     def broken(self) -> Break | None:
-        """The commit less a hunk that its suite needs, and if possible one that an old test needs."""
+        """The commit less a hunk that its suite needs, if possible one that an old test needs."""
         study = self.study
         fallback = None
         for code, left_out in islice(study.with_a_hunk_left_out(), MAX_HUNKS):

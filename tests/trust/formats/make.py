@@ -154,6 +154,7 @@ def add_records_of_a_git_repository(service):
     write(repo, {"calc.py": RIGHT + HALF, "tests/test_calc.py": TESTS})
     replay = {"repo": str(repo), "commit": commit(repo)}
     eventually(lambda: service.api.post("/api/history/replays", **replay)["done"])
+    service.api.post("/api/history/verifications", **replay)
     git(repo, "config", "filter.plain.clean", "cat")
     write(repo, {".gitattributes": "*.py filter=plain\n", ".mcp.json": '{"mcpServers": {}}\n'})
     service.api.post("/api/trust", repo=str(repo))
