@@ -8,6 +8,9 @@ inputs:
   requirement:
     description: What the change must do. It needs a model's key. With none, no model is called.
     default: ""
+  read-requirement:
+    description: Whether to read the requirement from the pull request and the issues that it closes.
+    default: "false"
   comment:
     description: Whether to keep one comment on the pull request. It needs pull-requests:write.
     default: "false"
@@ -29,7 +32,7 @@ outputs:
     description: verified, refuted or unverified.
     value: ${{ steps.verify.outputs.verdict }}
   reports:
-    description: The folder with report.md, report.xml, report.sarif and report.json.
+    description: The folder with report.md, report.xml and report.sarif.
     value: ${{ steps.verify.outputs.reports }}
 
 # Inputs and the event's fields reach the scripts only as variables, never as a part of their text.
@@ -80,6 +83,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         REQUIREMENT: ${{ inputs.requirement }}
+        READ_REQUIREMENT: ${{ inputs.read-requirement }}
         COMMENT: ${{ inputs.comment }}
         ALLOW_UNVERIFIED: ${{ inputs.allow-unverified }}
         TRUST: ${{ inputs.trust }}
@@ -98,7 +102,11 @@ runs:
         if [ -n "$REQUIREMENT" ]; then
           printf '%s' "$REQUIREMENT" >"$reports/requirement.md"
           options+=(--file "$reports/requirement.md")
+        elif [ "$READ_REQUIREMENT" != true ]; then
+          options+=(--no-requirement)
         fi
+        [ "$READ_REQUIREMENT" != true ] && [ "$COMMENT" != true ] || options+=(--pr "$PULL_REQUEST")
+        [ "$COMMENT" != true ] || options+=(--comment)
         status=0
         "$folkmoot" verify "${options[@]}" --markdown "$reports/report.md" \
           --junit "$reports/report.xml" --sarif "$reports/report.sarif" </dev/null || status=$?

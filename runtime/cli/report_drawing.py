@@ -67,7 +67,7 @@ def _finding(finding: FindingReport) -> Iterator[RenderableType]:
     criterion = f" (criterion {finding.criterion})" if finding.criterion else ""
     if finding.subject:
         yield _indented(finding.subject + criterion, 2)
-    for text in filter(None, (finding.message, finding.output)):
+    for text in filter(None, (finding.message, finding.source, finding.output)):
         yield _indented(text, 4 if finding.subject else 2)
     if finding.old or finding.new:
         sides = [clip(side, MAX_TEXT).strip("\n") for side in (finding.old, finding.new)]

@@ -147,7 +147,9 @@ def test_the_stop_hook_gives_feedback_from_one_set_of_blind_tests_and_lets_go(fm
     assert answer["decision"] == "block" and "criterion 1: It doubles." in answer["reason"]
     assert ("test_five" in answer["reason"]) != ("test_withheld" in answer["reason"])
     assert "blind_local" not in answer["reason"] and "reproduce" not in answer["reason"]
-    assert stop(fm, REQUIREMENT).keys() == {"systemMessage"}
+    run = stop(fm, REQUIREMENT)["systemMessage"].split()[-1].strip("`.")
+    page = fm.text("report", run, status=3)[0]  # That is for a person.
+    assert page.index("1. It doubles.") < page.index("twice the number") < page.index("blind_local")
     assert stop(fm, REQUIREMENT) == {}
 
     write(repo, double("n + n"))

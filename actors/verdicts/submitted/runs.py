@@ -30,6 +30,7 @@ from ..work import BranchWork
 from . import line_coverage, reruns
 from .old_tests import OldTests
 from .reruns import Confirmed, cases_of, failures_among, side_by_side
+from .sources import Sources
 from .work import MarkedCode, SubmittedWork
 
 MAX_OUTPUT = 2000
@@ -380,6 +381,8 @@ class ChangeRuns:
             line=lines[0] if lines and kind != "blind_failure" else 0,
             output=case.message or f"Its outcome is: {case.outcome}.",
         )
+        if kind == "blind_failure" and (block := Sources(self._work, tree).block_of(test)):
+            finding = replace(finding, new=clip(block.text, MAX_OUTPUT))
         self.findings.append(self._reproducible(finding, tree, test in how.need_the_suite))
 
     def _reproducible(self, finding: Finding, tree: str, whole: bool) -> Finding:

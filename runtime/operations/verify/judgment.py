@@ -1,6 +1,7 @@
 """The verdict on one change. It is worked out here alone, from a meeting's evidence."""
 
 from collections.abc import Iterator, Mapping
+from textwrap import dedent
 
 from msgspec.structs import replace
 
@@ -24,7 +25,7 @@ from .records import (
 
 TITLES: dict[Kind, str] = {
     "regression": "Old tests that now fail",
-    "hidden_break": "Breaks that a change to the tests hides",
+    "hidden_break": "Failures that the change hides",
     "own_failure": "The change's own tests that fail",
     "blind_failure": "Blind tests that fail",
     "command": "Commands that fail",
@@ -46,7 +47,7 @@ TITLES: dict[Kind, str] = {
 # For the summary: the kinds that are counted there, in the singular and the plural.
 _COUNTED: dict[str, tuple[str, str]] = {
     "regression": ("old test now fails", "old tests now fail"),
-    "hidden_break": ("broken test is hidden", "broken tests are hidden"),
+    "hidden_break": ("old test fails, which the change hides", "old tests fail, which the change hides"),
     "own_failure": ("of its own tests fails", "of its own tests fail"),
     "blind_failure": ("blind test fails", "blind tests fail"),
     "command": ("command fails", "commands fail"),
@@ -98,6 +99,7 @@ def _findings(run: Run, view: MeetingView, branch: Evidence) -> Iterator[Finding
     numbers |= {failure.test: failure.criterion for failure in branch.failures}
     found = branch.findings if run.verification else list(_of_a_coders_work(run, branch))
     for finding in (*found, *(branch.appraisal.findings if branch.appraisal else ())):
+        is_blind = finding.kind == "blind_failure"
         report = FindingReport(
             kind=finding.kind,
             title=TITLES[finding.kind],
@@ -108,13 +110,14 @@ def _findings(run: Run, view: MeetingView, branch: Evidence) -> Iterator[Finding
             line=finding.line,
             message=finding.message,
             output=finding.output,
-            old=finding.old,
-            new=finding.new,
+            source=dedent(finding.new) if is_blind else "",
+            old=dedent(finding.old),
+            new="" if is_blind else dedent(finding.new),
             command=finding.command,
             by_hand=finding.by_hand,
         )
         is_pms_command = finding.kind == "command" and finding.test not in configured
-        if run.verification and (finding.kind == "blind_failure" or is_pms_command):
+        if run.verification and (is_blind or is_pms_command):
             report = _as_checked(report, checks)
         elif report.blocks and finding.test in checks:
             report = _as_checked_old_test(report, checks[finding.test])

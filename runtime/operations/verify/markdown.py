@@ -72,8 +72,7 @@ def _finding(finding: FindingReport) -> str:
     if finding.is_brief:
         return "- " + ": ".join(filter(None, (heading, _prose(finding.message))))
     parts = ["\n" + ": ".join(filter(None, (heading, _prose(finding.message))))]
-    if finding.output:
-        parts.append(_fenced(finding.output))
+    parts += [_fenced(text) for text in (finding.source, finding.output) if text]
     if finding.old or finding.new:
         parts.append(_old_beside_new(finding))
     if command := finding.by_hand or finding.command:

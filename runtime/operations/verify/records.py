@@ -56,6 +56,7 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
     line: int = 0
     message: str = ""
     output: str = ""  # What the failing test or command said.
+    source: str = ""  # Of a blind test, which the reader has not seen.
     old: str = ""  # A test as it was at the base.
     new: str = ""  # That test in the change.
     command: str = ""  # Reproduces it in the sandbox, from the data directory.
@@ -85,6 +86,7 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
         """Return all that is known of it besides its title and its subject."""
         parts = {
             "": "\n".join(filter(None, (self.message, self.output))),
+            "The test:\n": self.source,
             "Old:\n": self.old,
             "New:\n": self.new,
             "To reproduce it: ": self.by_hand or self.command,
