@@ -11,11 +11,11 @@ import anyio
 import pytest
 import yaml
 from mcp import Client, StdioServerParameters
+from support.action import ROOT, run_action
 from support.command import PROGRAM
 from support.files import commit, git, write
 from support.script import Script, call, hand_in, put, spec
 
-ROOT = Path(__file__).parents[2]
 REQUIREMENT = "Add double(n) to calc. It returns twice the number."
 HALF = "def half(n):\n    return n / 2\n"
 BROKEN = "def half(n):\n    return n // 2\n"
@@ -227,39 +227,6 @@ def check_outcome(fm, reports, log):
     assert FAKE_KEY not in log + report
 
 
-def run_action(fm, workspace, context):
-    action = yaml.safe_load((ROOT / "action.yml").read_text())
-    temp = fm.folder / "temp"
-    context = (
-        {f"inputs.{name}": each["default"] for name, each in action["inputs"].items()}
-        | {"runner.temp": str(temp), "inputs.token": FAKE_KEY}
-        | context
-    )
-    runner = {"RUNNER_TEMP": temp}
-    runner |= {"GITHUB_OUTPUT": temp / "output", "GITHUB_STEP_SUMMARY": temp / "summary"}
-    if not temp.exists():
-        (temp / "folkmoot-venv/bin").mkdir(parents=True)
-        (temp / "folkmoot-venv/bin/folkmoot").symlink_to(PROGRAM)
-    for step in action["runs"]["steps"]:
-        assert "${{" not in step["run"]
-        if step["id"] == "install":
-            continue
-        env = dict(step["env"])
-        for name, value in context.items():
-            env = {key: text.replace(f"${{{{ {name} }}}}", value) for key, text in env.items()}
-        done = subprocess.run(
-            ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
-            cwd=workspace,
-            env=os.environ | fm.env | runner | env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        if done.returncode:
-            break
-    return done
-
-
 def test_the_action_judges_a_fork_by_the_target_branch_and_keeps_the_key(fm, repo, fork, kind):
     workspace = fm.folder / "job"
     git(fm.folder, "clone", "-q", "--depth=1", "--branch=main", f"file://{repo}", workspace)
@@ -267,7 +234,7 @@ def test_the_action_judges_a_fork_by_the_target_branch_and_keeps_the_key(fm, rep
     event = {
         "github.event.pull_request.base.ref": "main",
         "github.event.pull_request.head.sha": fork,
-        "github.event.pull_request.html_url": "",
+        "inputs.token": FAKE_KEY,
     }
     assert "not trusted" in run_action(fm, workspace, event).stdout
     done = run_action(fm, workspace, event | {"inputs.trust": "true"})

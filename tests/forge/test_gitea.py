@@ -6,6 +6,7 @@ import pytest
 from folkmoot.runtime.forge import publishing
 from folkmoot.storage.errors import Error
 from support import code_tasks
+from support.action import run_action
 from support.files import commit, git, picture, write
 from support.gitea import Gitea
 from support.script import RIGHT, SUBMIT, TESTS, WRONG, Script, opening, passing, put
@@ -281,3 +282,30 @@ def test_a_branch_of_a_fork_is_proposed_upstream(gitea, repo, propose, monkeypat
     assert [each.outcome for each in outcomes] == ["opened", "unchanged"]
     [pull] = pulls(gitea, propose.project)
     assert pull["head"]["repo"]["full_name"] == fork
+
+
+def test_the_action_fetches_a_private_pull_request_and_comments(gitea, fm, repo, tmp_path):
+    commit(write(repo, {"calc.py": RIGHT, "tests/test_calc.py": TESTS}))
+    project = gitea.publish(repo, private=True)
+    head = commit(write(repo, {"calc.py": "def double(n):\n    return n + n\n"}))
+    git(repo, "push", "-q", gitea.git_url(project), "HEAD:refs/heads/sum")
+    gitea.await_branch(project, "sum")
+    pull = gitea.call("POST", f"/repos/{project}/pulls", head="sum", base="trunk", title="A sum")
+    workspace = tmp_path / "job"
+    git(tmp_path, "clone", "-q", "--depth=1", gitea.git_url(project), workspace)
+    git(workspace, "remote", "set-url", "origin", f"{gitea.url}/{project}.git")
+    fm.env |= {"GITHUB_SERVER_URL": gitea.url, "GITEA_ACTIONS": "true"}
+    context = {
+        "github.event.pull_request.base.ref": "trunk",
+        "github.event.pull_request.head.sha": head,
+        "github.event.pull_request.html_url": pull["html_url"],
+        "inputs.token": gitea.tokens["ann"],
+        "inputs.comment": "true",
+        "inputs.read-requirement": "true",
+        "inputs.allow-unverified": "true",
+    }
+    done = run_action(fm, workspace, context)
+    assert done.returncode == 0, done.stdout
+    [comment] = gitea.call("GET", f"/repos/{project}/issues/{pull['number']}/comments")
+    assert f"judged commit {head}, merged with its base." in comment["body"]
+    assert "Not verified" in comment["body"] and "There is no model" in comment["body"]

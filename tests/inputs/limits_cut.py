@@ -51,6 +51,8 @@ from folkmoot.actors.verdicts.runners.cases import Case
 from folkmoot.runtime.config import cards, skills
 from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.operations.files import comparing
+from folkmoot.runtime.operations.verify import records, sarif
+from folkmoot.runtime.operations.verify.markdown import markdown as as_markdown
 from folkmoot.runtime.web import markdown
 from folkmoot.storage.content import search, trees
 from folkmoot.storage.db.database import numbered
@@ -325,6 +327,16 @@ def many_events(w):
 
 
 # By the manual's row and its figure. What comes back must give that figure.
+def long_report(count, message, kinds=1):
+    findings = [
+        records.FindingReport(kind="k", title=str(kind), verdict="verified", message=message)
+        for kind in range(kinds)
+    ]
+    fields = {"verdict": "verified", "summary": ""}
+    change = records.ChangeReport(branch="b", name="b", findings=findings * count, **fields)
+    return records.Verification(run="r", changes=[change], **fields)
+
+
 PAST = {
     "A file in a snapshot": {
         "256 MiB": lambda w: scan(w.store, w.sparse()).skipped,
@@ -384,6 +396,11 @@ PAST = {
         "12": lambda w: told(99).count("t.py::"),
         "400": lambda w: max(len(line.strip()) for line in told(1).splitlines()),
         "4": lambda w: told(1).count("at a.py"),
+    },
+    "A report": {
+        "10": lambda w: as_markdown(long_report(99, "a")).count("- a"),
+        "60,000": lambda w: round(len(as_markdown(long_report(1, "a" * 99, 999))), -3),
+        "5,000": lambda w: sarif.sarif(long_report(5100, "a")).count("ruleId"),
     },
     "Disputed tests": {"10": many_disputes},
     "Modules that a coder explains": {"30": many_explained},

@@ -47,7 +47,10 @@ TITLES: dict[Kind, str] = {
 # For the summary: the kinds that are counted there, in the singular and the plural.
 _COUNTED: dict[str, tuple[str, str]] = {
     "regression": ("old test now fails", "old tests now fail"),
-    "hidden_break": ("old test fails, which the change hides", "old tests fail, which the change hides"),
+    "hidden_break": (
+        "old test fails, which the change hides",
+        "old tests fail, which the change hides",
+    ),
     "own_failure": ("of its own tests fails", "of its own tests fail"),
     "blind_failure": ("blind test fails", "blind tests fail"),
     "command": ("command fails", "commands fail"),

@@ -110,7 +110,7 @@ def _prose(text: str) -> str:
     line = _MARKUP.sub(r"\\\g<0>", unlinked(visible(headline(text, 400))))
     line = line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # These would begin a heading, a list or one of GitLab's commands.
-    return re.sub(r"^(?=[#+/=-])", r"\\", line)
+    return re.sub(r"^(?=[#+/=-])|^\d+(?=[.)] )", r"\g<0>\\", line)
 
 
 def _code(text: str) -> str:

@@ -144,4 +144,4 @@ class Verification(msgspec.Struct, frozen=True, kw_only=True):
         return f"Folkmoot run {self.run}{base}, with {counted(self.usage.calls, 'model call')}."
 
     def path_from_root(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self.folder, path))
+        return posixpath.normpath(posixpath.join(self.folder, path.lstrip("/")))

@@ -6,7 +6,7 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from ....storage.text import clip, unlinked, visible, without_ci_commands
+from ....storage.text import clean, clip, unlinked, visible, without_ci_commands
 from .records import ChangeReport, FindingReport, Outcome, Verification
 
 SCHEMA = (
@@ -53,7 +53,7 @@ def _rule(finding: FindingReport) -> Json:
 
 def _result(report: Verification, change: ChangeReport, finding: FindingReport) -> Json:
     """GitHub needs a file and a line. A finding with none is put on the first changed file."""
-    path = finding.path or next(iter(change.files), ".")
+    path = clean(finding.path or next(iter(change.files), "."))
     location = {
         "artifactLocation": {"uri": quote(report.path_from_root(path)), "uriBaseId": "%SRCROOT%"},
         "region": {"startLine": finding.line or 1},
