@@ -98,7 +98,8 @@ def _act(terminal: Terminal, view: MeetingView, verb: str, arguments: list[str])
     """Carry out one of `ACTIONS`."""
     id = view.meeting
     target = arguments[0] if arguments else ""
-    target_or_best = target or view.recommended or "main"
+    first_branch = view.branches[0].id if view.branches else "main"
+    target_or_best = target or view.recommended or first_branch
     if verb == "diff":
         terminal.show(drawing.diff(terminal.call(ShowDiff(id, target_or_best)).patch))
     elif verb == "graph":

@@ -126,7 +126,8 @@ def build(snapshots: Sequence[Snapshot], run: RunView) -> dict[str, Node]:
         breadth_first += node.children
     for node in reversed(breadth_first):
         node.descendants = sum(child.descendants + 1 for child in node.children)
-    main_tip = nodes.get(LIVE + "main") or nodes[branches["main"].snapshot]
+    main = branches.get("main")  # A verification has none until work is accepted.
+    main_tip = nodes.get(LIVE + "main") or (nodes[main.snapshot] if main else root)
     for node in main_tip.path():
         node.on_main = True
     return {node.id: node for node in breadth_first}

@@ -188,6 +188,16 @@ def test_a_name_that_was_asked_for_must_be_there_and_a_repair_can_fork_later(fm,
     assert {b["id"]: b["passes"] for b in decided["branches"]} == {"change": False, "f1": True}
 
 
+def test_a_requirement_that_is_added_later_judges_the_same_change(fm, repo):
+    write(repo, {"calc.py": RIGHT, "tests/test_own.py": OWN_TEST})
+    report = verify(fm, "--faults", "1")
+    assert "Planted faults" in json.dumps(report)
+    write(repo, {"calc.py": WRONG})
+    model = opening().save(fm.folder / "replies.jsonl")
+    report = fm("run", "--continue", report["run"], REQUIREMENT, "--model", model)
+    assert [each["status"] for each in report["changes"][0]["criteria"]] == ["met"]
+
+
 def test_what_could_not_be_checked_is_not_verified(fm, repo):
     write(repo, {"calc.py": RIGHT, "tests/test_own.py": OWN_TEST})
     assert "no model" in json.dumps(verify(fm, REQUIREMENT, status=4))
@@ -264,4 +274,8 @@ def test_a_patch_is_verified_after_an_interruption_and_through_a_service(fm, rep
     with patch.open() as stdin:
         out, _ = fm.finish(fm.start("verify", "--repo", repo, "--patch", "-", stdin=stdin), 3)
     assert "test_half" in out
+    meeting = fm("report", run, status=3)["meeting"]
+    parts = ("", "/changes", "/modules", "/questions", "/scratch", "/record.md")
+    for page in (f"/runs/{run}", *(f"/meetings/{meeting}{part}" for part in parts)):
+        assert service.http.get(page).status_code == 200, page
     service.stop()
