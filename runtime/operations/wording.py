@@ -108,6 +108,8 @@ def _measurements(branch: Evidence) -> dict[str, Cell]:
     passed = held_out = covered = caught = ABSENT
     if tests := branch.tests:
         passed = _fraction(tests.passed, tests.passed + tests.failed)
+        if branch.tests_stale and passed != ABSENT:
+            passed = Cell(f"was {passed.value}")
     if appraisal := branch.appraisal:
         held_out_passed = appraisal.held_out - len(appraisal.held_out_failed)
         held_out = _fraction(held_out_passed, appraisal.held_out)
