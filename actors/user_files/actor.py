@@ -191,7 +191,8 @@ class FileEffects:
             self._effect(Take, self._take_snapshot, pool="scan", size=2),
             self._effect(Checkout, self._checkout, pool="scan", size=2),
             self._effect(UseTool, self._use_tool, pool="person's tool", size=8),
-            Effect(TryOut, self._try_out, _scratch_pool, harmless=lambda _: False, costly=True),
+            # Not costly: a service that stops should not wait for a person's hanging test.
+            Effect(TryOut, self._try_out, _scratch_pool, harmless=lambda _: False),
             self._effect(Deliver, self._deliver, pool="apply", size=1),
             self._effect(PlanRevert, self._plan_revert, pool="revert", size=1),
             self._effect(Export, self._export, pool="scan", size=2),

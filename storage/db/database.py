@@ -34,6 +34,7 @@ _ADDRESS_SPACE_HINT = (
 )
 
 T = TypeVar("T")
+P = TypeVar("P")
 Txn: TypeAlias = "lmdb.Transaction[bytes]"
 # The first takes a store from format 1 to 2, and so on.
 MIGRATIONS: tuple[Callable[[Txn], None], ...] = (to_format_2.migrate,)
@@ -315,6 +316,11 @@ class Table(Generic[T]):
 
     def values(self, txn: Txn, prefix: str = "") -> list[T]:
         return [record for _, record in self.items(txn, prefix)]
+
+    def parts(self, txn: Txn, part: type[P]) -> Iterator[P]:
+        """Yield only the fields that `part` has, of each record. That is faster for large ones."""
+        decoder = msgspec.msgpack.Decoder(part)
+        return (decoder.decode(data) for _, data in raw(txn, self._prefix, b""))
 
     def completed(self, txn: Txn, start: str, noun: str) -> str:
         """Return the key that a shortened id stands for or, if there is none, the id itself.

@@ -13,7 +13,7 @@ from ....actors.board.tasks.states import NEEDS_A_PERSON
 from ....actors.kernel.kernel import Kernel
 from ....actors.kernel.records import HUMAN
 from ....actors.meetings.records import MEETINGS
-from ....actors.runs.records import RUNS, Run
+from ....actors.runs.records import RUNS, WORKING, Run, RunMeetings, RunState
 from ....actors.safety import approvals
 from ....storage.db.database import Txn
 from ..base import Caller
@@ -76,8 +76,19 @@ def _requests(txn: Txn) -> Iterator[Waiting]:
         )
 
 
+class _Standing(msgspec.Struct):
+    """Enough of a run to tell that it has ended. Every page reads this of every run."""
+
+    id: str
+    state: RunState
+    meetings: RunMeetings
+
+
 def _runs(txn: Txn, kernel: Kernel) -> Iterator[Waiting]:
-    for _, run in RUNS.items(txn):
+    for each in RUNS.parts(txn, _Standing):
+        if not (each.meetings.open or each.state in (*WORKING, "checkpoint")):
+            continue
+        run = RUNS.find(txn, each.id, "run")
         if run.meetings.open:
             yield from _meeting(txn, run.meetings.open, subject_of_run(txn, run))
         if kind := _halt_of(run, kernel):
