@@ -32,7 +32,9 @@ function copyNotesToRows() {
   for (const note of all("#notes > .note:not([data-line='0'])")) {
     const row = findRow(note.dataset);
     if (!row || one(`[data-copy="${note.id}"]`, row)) continue;
-    const paragraphs = all(":scope > p", note).map((paragraph) => paragraph.cloneNode(true));
+    const paragraphs = all(":scope > :is(p, .markdown)", note).map((paragraph) =>
+      paragraph.cloneNode(true),
+    );
     const copy = make("aside", { className: "note" }, ...paragraphs);
     copy.dataset.own = "";
     copy.dataset.copy = note.id;

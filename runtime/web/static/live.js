@@ -13,7 +13,8 @@ const EVENT_TYPES = "[b-z]*,agent.*,approval.*,audit.refused,audit.restarted,aud
 const SHOWN_ON_EVERY_PAGE =
   /^(approval\.|mail\.|goal\.briefing|meeting\.(opened|closed)|task\.(ready|escalated|commented)$)/;
 // These can change how much is waiting for a person, which the top of every page counts.
-const CHANGES_WHAT_WAITS = /^(run\.|line\.|task\.(waiting_human|failed|paused|pending|done|cancelled)$)/;
+const CHANGES_WHAT_WAITS =
+  /^(run\.|line\.|task\.(waiting_human|failed|paused|pending|done|cancelled)$)/;
 const RECONNECT_MS = 1500;
 const POLL_MS = 5000;
 
