@@ -72,6 +72,7 @@ def test_a_conflict_and_a_merge_that_breaks_a_test_go_back_to_work(service):
     again = board.until("two", "waiting_human", attempts=2)["run"]
     assert "conflicts with the main line in v.py" in str(board.entries("two", "events"))
     assert service.event("run.steered", run=again)
+    assert service.event("message.read", lambda e: e["actor"].startswith("coder/"), run=again)
     service.decide(again, "accept")
     board.until("two", "done")
     assert "+A = 2" in service.api.get(f"/api/projects/{board.id}/patch")["patch"]

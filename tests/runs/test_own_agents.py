@@ -68,6 +68,8 @@ def test_a_person_answers_its_request_and_a_steer_cancels_its_turn(fm):
     main = branches(service.settled(run))["main"]
     assert main["passes"] and '"text": "dawdling"' in said(fm, main)
     assert "draft.txt" in fm("meeting", "show", run)["branches"][0]["files"]["added"]
+    (steer,) = service.api.get("/api/projects/-/tasks/t1/comments")["items"]
+    assert steer["text"] == "Hurry." and "coder" in steer["read_marks"][0]["read_by"]
 
 
 KEY = "k3y-Zq81mPx4Lw0v"

@@ -1,10 +1,10 @@
-"""Read marks and notices in a browser. The worker's replies are scripted."""
+"""Read marks, notices and notes in a browser. The models' replies are scripted."""
 
 import pytest
 from playwright.sync_api import expect
 from support.board import Project, finish, saying
 from support.browser import PHONE, dialog, press
-from support.script import call
+from support.script import call, passing
 
 pytestmark = [pytest.mark.needs("chromium"), pytest.mark.sandbox]
 
@@ -56,3 +56,16 @@ def test_the_page_says_whether_each_message_has_been_read(service, browsers):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.goto("/mail?id=m1")
     expect(marks).to_have_text("Read by researcher")
+
+
+def test_a_later_meeting_shows_the_notes_of_an_earlier_one(service, browsers):
+    run = service.begin(passing())
+    first = service.meeting(run)
+    note = {"text": "Mind the sign.", "branch": "main", "path": "calc.py", "line": 2}
+    service.api.post(f"/api/meetings/{first}/notes", **note)
+    service.decide(run, "accept")
+    later = service.api.post("/api/meetings", run=run)["meeting"]
+    assert later != first
+    page = browsers.open(f"/meetings/{later}")
+    expect(page.locator("#notes")).to_contain_text("Mind the sign.")
+    expect(page.locator("#notes")).to_contain_text("in an earlier meeting")
