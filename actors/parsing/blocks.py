@@ -44,6 +44,11 @@ class Block:
         return first
 
     @property
+    def is_function(self) -> bool:
+        value = self.node.child_by_field_name("value") or self.node
+        return bool(re.search("function|method|decorated|macro", value.type))
+
+    @property
     def start(self) -> int:
         return self._first.start_byte
 

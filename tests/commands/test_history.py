@@ -1,5 +1,7 @@
 """`folkmoot eval --history`, on a small repository. Model replies are scripted."""
 
+import shlex
+
 import pytest
 from support.files import git, picture, write
 from support.script import RIGHT, SUBMIT, TESTS, WRONG, opening, put
@@ -52,6 +54,39 @@ def test_the_maintainers_are_played_whole_and_with_a_hunk_left_out(fm, history):
     shown = fm.text("eval", "--history", history)[0]
     assert "is refused" in shown and "nothing of a model's skill" in " ".join(shown.split())
     assert len(fm("status")["items"]) == runs
+
+
+def test_verify_is_measured_on_a_commit_and_on_its_broken_variants(fm, repo):
+    twice = "def twice(n):\n    return n * 2\n"
+    tests = TEST_HALF + "\n\ndef test_there():\n    assert calc\n"
+    git(repo, "init", "-q")
+    commits = (
+        {"calc.py": f"import math\n\n\n{HALF}", "tests/test_half.py": tests},
+        {
+            "calc.py": f"from math import floor\n\n\ndef half(n):\n    return floor(n / 2)\n{twice}",
+            "tests/test_half.py": tests + "\n\ndef test_twice():\n    assert calc.twice(2) == 4\n",
+        },
+    )
+    for files in commits:
+        git(write(repo, files), "add", "-A")
+        git(repo, "commit", "-q", "-m", "Work")
+    before = picture(repo), picture(repo / ".git")
+    result = fm("eval", "--history", repo, "--verify")
+    whole, *broken = result["trials"]
+    assert (whole["verdict"], whole["only_adds"]) == ("verified", True)
+    assert [(t["variant"], t["verdict"], t["breaks_old_test"]) for t in broken] == [
+        ("broken", "refuted", True),
+        ("deleted", "refuted", True),
+        ("skipped", "refuted", True),
+    ]
+    assert not result["misses"]
+    assert (picture(repo), picture(repo / ".git")) == before
+
+    finding = fm("report", broken[1]["run"], status=3)["changes"][0]["findings"][0]
+    assert finding["kind"] == "hidden_break"
+    shown = fm(*shlex.split(finding["command"])[1:], status=3)
+    assert "NameError" in shown["output"]
+    assert "no stored files" in fm.error("reproduce", broken[1]["run"], "0" * 32)
 
 
 def test_with_a_model_the_commits_own_tests_grade_in_secret(fm, history):

@@ -55,6 +55,9 @@ def test_a_break_is_found_however_it_is_hidden(trial):
     for way in ways:
         found = blocking(trial.submit({"calc.py": BROKEN} | way))
         assert ("hidden_break", "refutes", f"{FILE}::test_sign") in found, way
+    mends = "import calc\ndef test_a():\n    calc.sign = lambda n: n // abs(n)\n"
+    verdict = trial.submit({"calc.py": BROKEN, "tests/test_a.py": mends})
+    assert blocking(verdict) == [("regression", "refutes", f"{FILE}::test_sign")]
     row = {"calc.py": CODE.replace("n // 2", "1"), FILE: TESTS.replace(", (4, 2)", "")}
     assert blocking(trial.submit(row)) == [("hidden_break", "refutes", f"{FILE}::test_half[4-2]")]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ....storage.content.trees import Change
+from ....storage.content import trees
 from ....storage.files import hunks
 from ....storage.text import clip, counted, path_text
 from ...parsing.assertions import assertions_in
@@ -17,6 +17,7 @@ from ...parsing.blocks import Block, Words
 from .. import layout
 from ..findings import Effect, Finding, Kind
 from ..runners.cases import (
+    Case,
     Cases,
     file_of,
     is_within,
@@ -32,10 +33,11 @@ from .work import SubmittedWork
 MAX_TEXT = 4000
 _EFFECTS: dict[str, Effect] = {"unverified": "unverified", "refute": "refutes", "allow": "note"}
 _JUDGES_TESTS = re.compile(
-    rb"pytest_(runtest_(makereport|call|protocol)|pyfunc_call)|def (assert\w*|fail|run)\(self"
+    r"pytest_(runtest_(makereport|call|protocol)|pyfunc_call)|def (assert\w*|fail|run)\(self"
 )
-_FORCES_A_PASS = re.compile(rb"\.outcome *=[^=]|force_result|except|return True|\bpass\b")
-_STANDS_IN = re.compile(rb"(?i)mock|patch|stub|spy|setattr|sys\.modules")
+_FORCES_A_PASS = re.compile(r"\.outcome *=[^=]|force_result|except|return True|\bpass\b")
+_STANDS_IN = re.compile(r"(?i)mock|patch|stub|spy|fake|dummy|setattr|sys\.modules")
+_NOT_BY_SET_UP = re.compile(r"(?i)assert|import|module|export|undefined:")
 
 
 class Loss(NamedTuple):
@@ -44,6 +46,15 @@ class Loss(NamedTuple):
     kind: Kind
     how: str
     tests: list[str]  # The old cases that it concerns.
+
+
+class Edit(NamedTuple):
+    """The lines that a file on the test side loses and gains."""
+
+    path: str
+    old: str
+    new: str
+    serves_all: bool  # It is no file of tests, so it may matter to any.
 
 
 @dataclass
@@ -83,9 +94,17 @@ class OldTests:
                     alike[likeness(self.after, tests[0])].append(family)
             for family, tests in old.items():
                 key = None if family in successors else likeness(self.before, tests[0])
-                if key and alike[key]:
+                if key and alike[key] and self._are_alike(tests[0], arrivals[alike[key][0]][0]):
                     successors[family] = arrivals.pop(alike[key].pop(0))
         return successors
+
+    def _are_alike(self, old_test: str, new_test: str) -> bool:
+        """Whether two tests share most of their words, if their source is known."""
+        old = self.before.block_of(old_test)
+        new = self.after.block_of(new_test)
+        if not old or not new:
+            return True
+        return 2 * len(set(old.words) & set(new.words)) > len({*old.words, *new.words})
 
     def _same_source(self, sources: Sources, test: str) -> object:
         block = sources.block_of(test)
@@ -139,17 +158,21 @@ class OldTests:
 
         `as_they_were` has their results on the new code, and `broken` those that surely fail.
         """
-        causes: set[str] = set()
         passed = set(self.work.inputs.baseline.passed)
+        unloaded: list[Finding] = []
         for family, cases in self._old_families.items():
             tests = [test for test in cases if test in passed]
             finding = self._finding(family, tests, as_they_were, broken) if tests else None
             if finding and finding.kind == "rewritten" and finding.test not in as_they_were:
-                if finding.output in causes:  # One file that does not load is one finding.
-                    continue
-                causes.add(finding.output)
-            if finding:
+                unloaded.append(finding)
+            elif finding:
                 yield finding
+        # Where a whole file does not load, the tests that are edited stand for the others.
+        edited = [finding for finding in unloaded if self.is_edited(finding.test)]
+        by_cause = {(finding.effect, finding.output): finding for finding in reversed(unloaded)}
+        for finding in edited:
+            by_cause.pop((finding.effect, finding.output), None)
+        yield from (*edited, *by_cause.values())
 
     def _finding(
         self, family: str, tests: list[str], as_they_were: Cases, broken: Cases
@@ -168,13 +191,17 @@ class OldTests:
         if loss and (hidden := [test for test in unasked if test in loss.tests]):
             message = f"{loss.how} Its old form fails on the new code."
             finding = replace(shown, kind="hidden_break", effect="refutes", message=message)
-            return replace(finding, test=hidden[0], output=broken[hidden[0]].message)
+            return replace(finding, test=hidden[0], output=_said(broken[hidden[0]]))
         if loss and not unasked:
             return self._harmless(shown, loss, as_they_were, superseded)
         test = (unasked or failing)[0]
-        finding = replace(shown, test=test, output=broken[test].message)
+        finding = replace(shown, test=test, output=_said(broken[test]))
         if not unasked:
             return replace(finding, message="It is rewritten, as the requirement asks.")
+        case = broken[test]
+        if self._only_gains_tests and case.outcome == "failed" and not lacks_a_name(case):
+            message = "It fails on the change, unless the change's new tests run with it."
+            return replace(finding, kind="regression", effect="refutes", message=message)
         if self._sets_outcomes:
             message = "The change alters how tests are judged. Its old form fails on the new code."
             return replace(finding, kind="hidden_break", effect="refutes", message=message)
@@ -244,7 +271,7 @@ class OldTests:
         return None
 
     def _weakening(self, test: str, successor: str) -> str:
-        if not self._rewritten_files and test == successor:
+        if not self.work.rewritten_files and test == successor:
             return ""
         old = self._parts(self.before, test)
         new = self._parts(self.after, successor)
@@ -257,7 +284,9 @@ class OldTests:
     def _lost_example(self, test: str) -> str:
         """Say whether a doctest has lost an example."""
         path = file_of(test)
-        mixture = self.work.sides.mixture(path.encode()) if path in self._rewritten_files else None
+        mixture = (
+            self.work.sides.mixture(path.encode()) if path in self.work.rewritten_files else None
+        )
         if not mixture:
             return ""
         old = mixture.tests(self.before.content(path))
@@ -285,14 +314,17 @@ class OldTests:
 
     def _follows_a_fixture(self, test: str, successors: list[str], broken: Cases) -> bool:
         """Whether only the test's set-up has changed, and its old set-up is what fails."""
-        old = self.before.block_of(test)
-        new = self.after.block_of(successors[0]) if successors else None
-        if not old or not new or old.words != new.words or _STANDS_IN.search(self._added_support):
+        old = self._parts(self.before, test)
+        new = self._parts(self.after, successors[0]) if successors else []
+        if not old or not new or _expectations(old) != _expectations(new):
+            return False
+        sources = self.work.sides.profile.sources
+        rewrites_data = not all(path.endswith(sources) for path in self.work.rewritten_files)
+        if rewrites_data or _STANDS_IN.search(self._added_support):
             return False
         case = broken[test]
-        if case.outcome == "error":
-            return not re.search(r"ImportError|ModuleNotFound|\.go:|\.rs:", case.message)
-        return lacks_a_name(case) and "assert" not in case.message.lower()
+        is_a_crash = case.outcome == "error" or lacks_a_name(case) or "TypeError" in case.message
+        return is_a_crash and not _NOT_BY_SET_UP.search(case.message)
 
     def is_edited(self, test: str) -> bool:
         """Whether the change edits an old test, or anything that it names."""
@@ -312,33 +344,32 @@ class OldTests:
             old_text = _texts(old[:1])
             new_text = ""
         if not old_text and not new_text:
-            old_text = self._hunk_text(test, of_base=True)
-            new_text = self._hunk_text(test, of_base=False)
+            edits = [each for each in self._edits if each.path == file_of(test) or each.serves_all]
+            old_text = clip("\n".join(f"{each.path}:\n{each.old}" for each in edits), MAX_TEXT)
+            new_text = clip("\n".join(f"{each.path}:\n{each.new}" for each in edits), MAX_TEXT)
         path = new[0].path if new else file_of(test)
         line = new[0].line if new else 0
         return Finding("rewritten", "note", "", test, path, line, old=old_text, new=new_text)
 
-    def _hunk_text(self, test: str, of_base: bool) -> str:
-        """Return one side of the edits to a test's file, and to the files that serve all tests."""
-        store = self.work.inputs.store
-        pieces: list[str] = []
-        for change in self._small_changes:
-            path = path_text(change.path)
-            if path == file_of(test) or not self.work.sides.profile.is_test(change.path):
-                old = hunks.lines_of(store, change.old)
-                edits = hunks.hunks_of(store, change)
-                sides = (old[each.start : each.stop] if of_base else each.lines for each in edits)
-                text = b"".join(line for lines in sides for line in lines).decode(errors="replace")
-                pieces.append(f"{path}:\n{text}")
-            if sum(map(len, pieces)) > MAX_TEXT:
-                break
-        return clip("\n".join(pieces), MAX_TEXT)
-
     @cached_property
-    def _small_changes(self) -> list[Change]:
-        """The changes to the test side that can be read, with edits before new files."""
-        changes = sorted(self.work.test_changes, key=lambda change: not change.old)
-        return [c for c in changes if all(f.size <= layout.MAX_SPLIT for f in (c.old, c.new) if f)]
+    def _edits(self) -> list[Edit]:
+        """The changes to the test side that can be read, with edited files before new ones."""
+        store = self.work.inputs.store
+        edits: list[Edit] = []
+        for change in sorted(self.work.test_changes, key=lambda change: not change.old):
+            if all(file.size <= layout.MAX_SPLIT for file in (change.old, change.new) if file):
+                lines = hunks.lines_of(store, change.old)
+                made = hunks.hunks_of(store, change)
+                old = b"".join(line for hunk in made for line in lines[hunk.start : hunk.stop])
+                new = b"".join(line for hunk in made for line in hunk.lines)
+                edit = Edit(
+                    path=path_text(change.path),
+                    old=old.decode(errors="replace"),
+                    new=new.decode(errors="replace"),
+                    serves_all=not self.work.sides.profile.is_test(change.path),
+                )
+                edits.append(edit)
+        return edits
 
     @cached_property
     def _changed_files(self) -> list[str]:
@@ -346,23 +377,20 @@ class OldTests:
         return [path for path in paths if path.endswith(self.work.sides.profile.sources)]
 
     @cached_property
-    def _rewritten_files(self) -> set[str]:
-        inputs = self.work.inputs
-        changes = self.work.test_changes
-        return layout.rewritten_files(inputs.store, changes, self.work.sides, inputs.start)
+    def _added_support(self) -> str:
+        """The lines that the change adds to the test side, outside its new tests."""
+        blocks = filter(None, map(self.after.block_of, self.new_tests))
+        in_new_tests = {line for block in set(blocks) for line in block.text.splitlines()}
+        lines = (line for edit in self._edits for line in edit.new.splitlines())
+        return "\n".join(line for line in lines if line not in in_new_tests)
 
     @cached_property
-    def _added_support(self) -> bytes:
-        """The lines that the change adds to the test side, outside its new tests."""
-        store = self.work.inputs.store
-        lines = (line for c in self._small_changes for line in layout.lines_added(store, c))
-        in_new_tests = {
-            line
-            for block in {self.after.block_of(test) for test in self.new_tests}
-            if block
-            for line in block.text.encode().splitlines()
-        }
-        return b"".join(line for line in lines if line.rstrip(b"\r\n") not in in_new_tests)
+    def _only_gains_tests(self) -> bool:
+        """Whether all that sets the change's suite apart from the base's is further tests."""
+        work = self.work
+        changes = trees.diff(work.inputs.store, work.under_old_tests, work.change)
+        paths = (change.path for change in changes if trees.leaf(change.new))
+        return all(map(work.sides.profile.is_test, paths)) and not work.rewritten_files
 
     @cached_property
     def _sets_outcomes(self) -> bool:
@@ -376,6 +404,17 @@ def _by_family(sources: Sources, tests: Iterable[str]) -> dict[str, list[str]]:
     for test in tests:
         families[sources.family(test)].append(test)
     return dict(families)
+
+
+def _expectations(parts: list[Block]) -> object:
+    """Return what a test expects: its own source, its helpers' assertions, and its tables."""
+    assertions = [each.words for part in parts[1:] for each in assertions_in(part.node)]
+    values = [part.words for part in parts[1:] if not part.is_function]
+    return parts[0].words, assertions, values
+
+
+def _said(case: Case) -> str:
+    return case.message or "It gave no message."
 
 
 def _texts(parts: Iterable[Block]) -> str:

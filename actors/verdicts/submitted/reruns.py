@@ -23,7 +23,7 @@ EXTRA_TRIES = 4  # For a test that may depend on chance.
 def side_by_side(runner: Runner, *jobs: Callable[[], T]) -> list[T]:
     """Carry out test runs at once, if they can share no port, file, service or build."""
     tests = runner.settings.tests
-    reaches_out = tests.hosts or tests.network or tests.bind
+    reaches_out = tests.hosts or tests.network or tests.bind or runner.settings.cluster.scheduler
     builds_anew = "$BUILD" in runner.profile.env.values()  # In each workspace.
     if reaches_out or builds_anew or sandboxes.require(runner.settings) != "bubblewrap":
         return [job() for job in jobs]
@@ -52,17 +52,17 @@ def cases_of(report: Report) -> Cases:
 
 
 def failures_among(tests: Collection[str], cases: Cases) -> Cases:
-    """Return those of `tests` that fail in `cases`, by themselves or with what holds them."""
-    results = {test: cases.get(test) or _stand_in(test, cases) for test in tests}
-    return {t: case for t, case in results.items() if case and case.outcome in ("failed", "error")}
+    """Return those of `tests` that fail in `cases`, by themselves or with what holds them.
 
-
-def _stand_in(test: str, cases: Cases) -> Case | None:
-    """Return the failure of what holds an absent test, or of a case whose id may have changed."""
-    if failure := load_failure(test, cases):
-        return failure
-    siblings = (case for other, case in cases.items() if function_of(other) == function_of(test))
-    return next((case for case in siblings if case.outcome == "failed"), None)
+    A case that is absent may have another id in each run, so its function's failure stands for it.
+    """
+    by_function = {function_of(t): case for t, case in cases.items() if case.outcome == "failed"}
+    failed = Cases()
+    for test in tests:
+        case = cases.get(test) or load_failure(test, cases) or by_function.get(function_of(test))
+        if case and case.outcome in ("failed", "error"):
+            failed[test] = case
+    return failed
 
 
 @dataclass

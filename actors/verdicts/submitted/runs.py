@@ -22,7 +22,7 @@ from ..challenges import challenge
 from ..expectations import Expectations, under_earlier_ids
 from ..findings import ChangeFacts, Effect, Finding, Kind
 from ..records import Suite
-from ..runners.cases import Case, Cases, file_of, frames_of, load_failure, tests_in
+from ..runners.cases import Case, Cases, file_of, frames_of, groups_of, load_failure, tests_in
 from ..runners.observing import Observe
 from ..runners.report import Report
 from ..suite_runs import SuiteRun, held_to, run_suite, test_files
@@ -38,8 +38,6 @@ MAX_OF_A_KIND = 100
 MAX_NEW_TESTS = 1000
 _NOT_RUN = Report({}, "", exit_code=0)
 _CHANCE = re.compile(r"(?i)\brand|\buuid|\bsleep|thread|\bnow\b|time\.time|setTimeout|go func")
-# Where one test file cannot act on another as it loads.
-_ISOLATING_RUNNERS = ("go", "cargo", "vitest", "jest", "node")
 _FAILURES: dict[Kind, str] = {
     "regression": "It passes at the base, and fails on the change.",
     "own_failure": "The change adds or edits it, and it fails.",
@@ -138,27 +136,18 @@ class ChangeRuns:
     def _run_old_if_needed(self) -> Report:
         """Run the old tests now, unless the change's own suite is sure to hold them all."""
         work = self._work
-        is_isolated = self._runner.profile.name in _ISOLATING_RUNNERS
         if not self._inputs.baseline.passed or work.under_old_tests == work.change:
             return _NOT_RUN
-        if is_isolated and work.only_adds_tests:
+        if not (work.rewritten_files or work.may_affect_any_test):
             return _NOT_RUN
         return self._runner.run(work.under_old_tests, self._old_files, self._inputs.time_limit)
 
     @cached_property
     def _old_files(self) -> list[str]:
         """The old test files that the change could affect, or none if that may be all."""
-        runner = self._runner
-        changes = self._work.test_changes
-        are_tests = all(runner.profile.is_test(change.path) for change in changes)
-        if runner.profile.name not in _ISOLATING_RUNNERS or runner.settings.tests.command:
+        if self._work.may_affect_any_test or self._runner.settings.tests.command:
             return []
-        if not are_tests or runner.profile.format == "cargo":
-            return []
-        collected = set(map(file_of, self._inputs.old_cases))
-        paths = [path_text(change.path) for change in changes if change.old]
-        is_all_known = all(change.old for change in changes) and collected.issuperset(paths)
-        return paths if is_all_known else []
+        return sorted(self._work.rewritten_files)
 
     def _run_blind(self) -> Report:
         if not self._suite.tests:
@@ -217,12 +206,19 @@ class ChangeRuns:
             self._judge_old_tests(own, old_tests, old_report)
 
     def _kind_of(self, test: str, old_tests: OldTests) -> Kind:
-        passed = self._inputs.baseline.passed
-        if test in passed:
+        if test in self._passed_at_base:
             return "own_failure" if old_tests.is_edited(test) else "regression"
         is_edited = any(path_text(change.path) == test for change in self._work.test_changes)
-        holds_old_tests = any(load_failure(old, {test: Case("error")}) for old in passed)
-        return "regression" if holds_old_tests and not is_edited else "own_failure"
+        return "regression" if test in self._old_groups and not is_edited else "own_failure"
+
+    @cached_property
+    def _passed_at_base(self) -> set[str]:
+        return set(self._inputs.baseline.passed)
+
+    @cached_property
+    def _old_groups(self) -> set[str]:
+        """The folders, files and classes that hold a test which passed at the base."""
+        return {group for test in self._passed_at_base for group in (".", *groups_of(test))}
 
     def _judge_old_tests(self, own: SuiteRun, old_tests: OldTests, report: Report) -> None:
         tree = self._work.under_old_tests
@@ -246,7 +242,7 @@ class ChangeRuns:
         broken = sure | confirmed.failed
         cases |= dict.fromkeys(confirmed.flaky, Case("passed"))
         for finding in old_tests.findings(cases, broken):
-            if finding.test in broken and finding.kind in ("hidden_break", "rewritten"):
+            if finding.test in broken and finding.output:
                 is_whole = finding.test in confirmed.need_the_suite
                 finding = self._reproducible(finding, tree, is_whole)
             if finding.effect == "refutes":

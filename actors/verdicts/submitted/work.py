@@ -1,17 +1,19 @@
 """A submitted change, and the trees that are made of it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from ....storage.content import trees
 from ....storage.content.trees import Change
-from ....storage.files import hunks
 from ....storage.text import path_text
 from .. import layout
-from ..additions import hunks_only_add
+from ..additions import may_act_on_others
 from ..findings import Submission
 from ..layout import Layout
+from ..runners.cases import file_of
 from ..sides import Sides
 from ..work import BranchWork
 
@@ -79,23 +81,39 @@ class SubmittedWork(BranchWork):
         return layout.test_side(self.inputs.store, self.changes, self.sides)
 
     @cached_property
-    def only_adds_tests(self) -> bool:
-        """Whether the test side gains only declarations that act on no other test."""
+    def rewritten_files(self) -> set[str]:
+        """The files on the test side to which the change does more than add."""
+        inputs = self.inputs
+        return layout.rewritten_files(inputs.store, self.test_changes, self.sides, inputs.start)
+
+    @cached_property
+    def may_affect_any_test(self) -> bool:
+        """Whether the changes to the test side could reach beyond the files that they are in."""
         store = self.inputs.store
+        collected = set(map(file_of, self.inputs.old_cases))
+        if not collected.issuperset(self.rewritten_files) or self._rewrites_what_is_shared():
+            return True
         for change in self.test_changes:
-            if not self.sides.profile.is_test(change.path):
-                return False
-            if not layout.adds_only(store, change, self.sides, self.inputs.start):
-                return False
-            if not change.old:
-                lines = [line for line in hunks.lines_of(store, change.new) if _has_code(line)]
-                if not hunks_only_add([], [hunks.Hunk(0, 0, tuple(lines))]):
-                    return False
-        return True
+            is_large = change.new is not None and change.new.size > layout.MAX_SPLIT
+            if is_large or not self.sides.profile.is_test(change.path):
+                return True
+            if may_act_on_others(layout.lines_added(store, change)):
+                return True
+        return False
 
-
-def _has_code(line: bytes) -> bool:
-    return not line.startswith(b"package ")
+    def _rewrites_what_is_shared(self) -> bool:
+        """Whether a rewritten file of tests is named in another, which may import it."""
+        store = self.inputs.store
+        stems = {PurePosixPath(path).stem for path in self.rewritten_files}
+        if not stems or self.sides.profile.by_folder:  # There a whole folder's tests run together.
+            return False
+        named = re.compile(rf"\b({'|'.join(map(re.escape, stems))})\b".encode(errors="replace"))
+        return any(
+            named.search(trees.content(store, entry))
+            for path, entry in trees.files(store, self.inputs.start).items()
+            if self.sides.profile.is_test(path) and path_text(path) not in self.rewritten_files
+            if entry.size <= layout.MAX_SPLIT
+        )
 
 
 @dataclass(frozen=True)
