@@ -58,12 +58,13 @@ def test_the_maintainers_are_played_whole_and_with_a_hunk_left_out(fm, history):
 
 def test_verify_is_measured_on_a_commit_and_on_its_broken_variants(fm, repo):
     twice = "def twice(n):\n    return n * 2\n"
+    floored = "from math import floor\n\n\ndef half(n):\n    return floor(n / 2)\n"
     tests = TEST_HALF + "\n\ndef test_there():\n    assert calc\n"
     git(repo, "init", "-q")
     commits = (
         {"calc.py": f"import math\n\n\n{HALF}", "tests/test_half.py": tests},
         {
-            "calc.py": f"from math import floor\n\n\ndef half(n):\n    return floor(n / 2)\n{twice}",
+            "calc.py": floored + twice,
             "tests/test_half.py": tests + "\n\ndef test_twice():\n    assert calc.twice(2) == 4\n",
         },
     )
