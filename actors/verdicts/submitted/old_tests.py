@@ -1,7 +1,6 @@
 """What a change does to the base's tests, and what that does to the verdict."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,12 +22,10 @@ from ..runners.cases import (
     is_within,
     lacks_a_name,
     load_failure,
-    tests_in,
-    title_of,
 )
+from .pairing import PairedTests
 from .sources import Sources
 from .weakening import weakening
-from .work import SubmittedWork
 
 MAX_TEXT = 4000
 _EFFECTS: dict[str, Effect] = {"unverified": "unverified", "refute": "refutes", "allow": "note"}
@@ -58,100 +55,8 @@ class Edit(NamedTuple):
 
 
 @dataclass
-class OldTests:
-    """Pairs each of the base's tests with what the change has made of it."""
-
-    work: SubmittedWork
-    own: Cases  # The change's own suite.
-
-    @cached_property
-    def before(self) -> Sources:
-        return Sources(self.work, self.work.inputs.start)
-
-    @cached_property
-    def after(self) -> Sources:
-        return Sources(self.work, self.work.change)
-
-    @cached_property
-    def _old_families(self) -> dict[str, list[str]]:
-        return _by_family(self.before, tests_in(self.work.inputs.old_cases))
-
-    @cached_property
-    def _own_families(self) -> dict[str, list[str]]:
-        return _by_family(self.after, tests_in(self.own))
-
-    @cached_property
-    def _successors(self) -> dict[str, list[str]]:
-        """The change's cases of each old family that it still has, under whatever name."""
-        old = self._old_families
-        own = self._own_families
-        successors = {family: own[family] for family in old if family in own}
-        arrivals = {family: tests for family, tests in own.items() if family not in old}
-        for likeness in (self._same_source, self._same_title, self._same_steps):
-            alike = defaultdict[object, list[str]](list)
-            if len(successors) < len(old):
-                for family, tests in arrivals.items():
-                    alike[likeness(self.after, tests[0])].append(family)
-            for family, tests in old.items():
-                key = None if family in successors else likeness(self.before, tests[0])
-                if key and alike[key] and self._are_alike(tests[0], arrivals[alike[key][0]][0]):
-                    successors[family] = arrivals.pop(alike[key].pop(0))
-        return successors
-
-    def _are_alike(self, old_test: str, new_test: str) -> bool:
-        """Whether two tests share most of their words, if their source is known."""
-        old = self.before.block_of(old_test)
-        new = self.after.block_of(new_test)
-        if not old or not new:
-            return True
-        return 2 * len(set(old.words) & set(new.words)) > len({*old.words, *new.words})
-
-    def _same_source(self, sources: Sources, test: str) -> object:
-        block = sources.block_of(test)
-        if block and block.names[-1] == title_of(test) and block.path != file_of(test):
-            return None  # An inherited test has the same source in every class.
-        return block and tuple(word for word in block.words if word != "self")
-
-    def _same_title(self, sources: Sources, test: str) -> object:
-        return title_of(sources.family(test))
-
-    def _same_steps(self, sources: Sources, test: str) -> object:
-        """Return what stays of a test that gets another name and expects other values."""
-        block = sources.block_of(test)
-        if not block:
-            return None
-        steps = block.text.partition("\n")[2]
-        assertions = assertions_in(block.node)
-        for assertion in assertions:
-            steps = steps.replace(assertion.text, "")
-        subjects = tuple(assertion.subjects for assertion in assertions)
-        return ("".join(steps.split()), subjects) if any(subjects) else None
-
-    @cached_property
-    def new_tests(self) -> list[str]:
-        """The change's cases that are not old ones, whether moved, renamed or in place."""
-        carried: set[str] = set()
-        for family, tests in self._successors.items():
-            old = self._old_families[family]
-            if len(tests) <= len(old) or set(old).isdisjoint(tests):
-                carried.update(tests[: len(old)])
-        old_cases = self.work.inputs.old_cases
-        return [
-            test for test in tests_in(self.own) if test not in carried and test not in old_cases
-        ]
-
-    def failed_before(self, test: str) -> bool:
-        """Whether a case that the base lacks is one of its failing tests, under another id."""
-        old_cases = self.work.inputs.old_cases
-        if test in old_cases or test in self.new_tests:
-            return False
-        for family, tests in self._successors.items():
-            if test in tests:
-                gone = [old for old in self._old_families[family] if old not in tests]
-                arrived = [new for new in tests if new not in old_cases]
-                earlier = dict(zip(arrived, gone, strict=False)).get(test)
-                return bool(earlier) and old_cases[earlier].outcome in ("failed", "error")
-        return False
+class OldTests(PairedTests):
+    """Says of each of the base's tests what the change has made of it."""
 
     def findings(self, as_they_were: Cases, broken: Cases) -> Iterator[Finding]:
         """Yield what the change does to old tests.
@@ -160,7 +65,7 @@ class OldTests:
         """
         passed = set(self.work.inputs.baseline.passed)
         unloaded: list[Finding] = []
-        for family, cases in self._old_families.items():
+        for family, cases in self.old_families.items():
             tests = [test for test in cases if test in passed]
             finding = self._finding(family, tests, as_they_were, broken) if tests else None
             if finding and finding.kind == "rewritten" and finding.test not in as_they_were:
@@ -180,7 +85,7 @@ class OldTests:
         unloaded = load_failure(tests[0], self.own)
         if tests[0] not in self.own and unloaded and unloaded.outcome != "skipped":
             return None  # That failure is reported.
-        successors = self._successors.get(family, [])
+        successors = self.successors.get(family, [])
         failing = [test for test in tests if test in broken and not self._still_fails(test)]
         loss = self._loss(family, tests, successors)
         if not loss and not failing:
@@ -233,7 +138,7 @@ class OldTests:
         if not successors:
             return self._disappearance(tests)
         old_cases = self.work.inputs.old_cases
-        cases = self._old_families[family]
+        cases = self.old_families[family]
         skipped = [test for test in successors if self.own[test].outcome == "skipped"]
         if len(skipped) > sum(old_cases[test].outcome == "skipped" for test in cases):
             if in_place := [test for test in tests if test in skipped]:
@@ -303,7 +208,7 @@ class OldTests:
     @cached_property
     def _new_assertions(self) -> set[Words]:
         new = {self.after.block_of(test) for test in self.new_tests}
-        old = {self.after.block_of(tests[0]) for tests in self._successors.values()}
+        old = {self.after.block_of(tests[0]) for tests in self.successors.values()}
         return {
             assertion.words
             for block in new - old
@@ -397,13 +302,6 @@ class OldTests:
         """Whether the change adds a hook that could turn a failure into a pass."""
         added = self._added_support
         return bool(_JUDGES_TESTS.search(added) and _FORCES_A_PASS.search(added))
-
-
-def _by_family(sources: Sources, tests: Iterable[str]) -> dict[str, list[str]]:
-    families = defaultdict[str, list[str]](list)
-    for test in tests:
-        families[sources.family(test)].append(test)
-    return dict(families)
 
 
 def _expectations(parts: list[Block]) -> object:

@@ -6,28 +6,27 @@ side. The change's own suite runs with marks in its code, which gives coverage a
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import get_args
 
 from msgspec.structs import replace
 
-from ....storage.content import trees
 from ....storage.errors import Error
 from ....storage.text import clip, counted, path_text
 from .. import interface
 from ..baseline import results
-from ..blind import BlindTests
 from ..challenges import challenge
 from ..expectations import Expectations, under_earlier_ids
 from ..findings import ChangeFacts, Effect, Finding, Kind
 from ..records import Suite
 from ..runners.cases import Case, Cases, file_of, frames_of, groups_of, load_failure, tests_in
-from ..runners.observing import Observe
 from ..runners.report import Report
 from ..suite_runs import SuiteRun, held_to, run_suite, test_files
 from ..work import BranchWork
 from . import line_coverage, reruns
+from .blind_trial import BlindTrial
+from .marked_runs import MarkedRuns
 from .old_tests import OldTests
 from .reruns import Confirmed, cases_of, failures_among, side_by_side
 from .sources import Sources
@@ -38,6 +37,7 @@ MAX_OF_A_KIND = 100
 MAX_NEW_TESTS = 1000
 _NOT_RUN = Report({}, "", exit_code=0)
 _CHANCE = re.compile(r"(?i)\brand|\buuid|\bsleep|thread|\bnow\b|time\.time|setTimeout|go func")
+_GO_TESTS = ("Test", "Example", "Fuzz")
 _FAILURES: dict[Kind, str] = {
     "regression": "It passes at the base, and fails on the change.",
     "own_failure": "The change adds or edits it, and it fails.",
@@ -55,8 +55,7 @@ class ChangeRuns:
         self._inputs = work.inputs
         self._runner = work.inputs.runner
         self._suite = suite
-        self._marked = marked
-        self._marks_made: set[int] = set()
+        self._marked = MarkedRuns(work, marked)
         self._refuting = Cases()
         self._new_tests: dict[str, bool] = {}
         self.flaky: set[str] = set()
@@ -72,8 +71,8 @@ class ChangeRuns:
         )
         self._runner.job.progress = "running the change's tests, and the old ones"
         try:
-            own_report, old_report, blind_report = side_by_side(
-                self._runner, self._run_own, self._run_old_if_needed, self._run_blind
+            own_report, old_report, early = side_by_side(
+                self._runner, self._run_own, self._run_old_if_needed, self._run_early_on_base
             )
         except Error:
             if not inputs.baseline.problem:
@@ -81,21 +80,21 @@ class ChangeRuns:
             self._note_lack_of_suite(has_passing=False)
             return SuiteRun({}, {})
         own = self._read_own(own_report)
-        if own.problem and self._marked.copies:
+        if own.problem and self._marked.code.copies:
             own = self._without_marks(own, self._runner.run(work.change, self._own_files))
         old_tests = OldTests(work, own.cases)
         self._runner.job.progress = "running the new tests on the base"
         new_tests = old_tests.new_tests
         side_by_side(
             self._runner,
-            lambda: self._try_on_base(new_tests, old_tests),
+            lambda: self._try_on_base(new_tests, old_tests, early),
             lambda: self._judge_tests(own, old_tests, old_report),
         )
-        if self._marked.problem == line_coverage.DISTURBED and not self._new_tests:
+        if self._marked.code.problem == line_coverage.DISTURBED and not self._new_tests:
             old_tests = OldTests(work, own.cases)
-            self._try_on_base(old_tests.new_tests, old_tests)
+            self._try_on_base(old_tests.new_tests, old_tests, early)
         self._hold_repair_to_authors_tests(own)
-        blind = self._judge_blind_tests(blind_report)
+        blind = self._judge_blind_tests()
         own_cases = {t: c for t, c in own.cases.items() if file_of(t) not in work.layout.displaced}
         run = SuiteRun(own_cases | blind, self._refuting, own.problem, own.output)
         self._note_lack_of_suite(has_passing=any(c.outcome == "passed" for c in run.cases.values()))
@@ -117,21 +116,8 @@ class ChangeRuns:
     def _run_own(self) -> Report:
         if not (self._runner.settings.tests.baseline or self._own_files):
             return _NOT_RUN
-        seconds = self._inputs.time_limit if self._marked.copies else 0
-        return self._run_marked(self._work.change, self._own_files, seconds)
-
-    def _run_marked(self, tree: str, files: Sequence[str], seconds: int) -> Report:
-        store = self._inputs.store
-        edits: dict[bytes, trees.Entry | None] = {}
-        for name, data in self._marked.copies.items():
-            path = name.encode()
-            entry = trees.lookup(store, tree, path)
-            if entry and entry == trees.lookup(store, self._work.change, path):
-                edits[path] = trees.put_bytes(store, data, entry.kind)
-        observe = Observe(marked=list(map(path_text, edits))) if edits else None
-        report = self._runner.run(trees.update(store, tree, edits), files, seconds, observe)
-        self._marks_made |= report.marks
-        return report
+        seconds = self._inputs.time_limit if self._marked.code.copies else 0
+        return self._marked.run(self._work.change, self._own_files, seconds)
 
     def _run_old_if_needed(self) -> Report:
         """Run the old tests now, unless the change's own suite is sure to hold them all."""
@@ -149,16 +135,23 @@ class ChangeRuns:
             return []
         return sorted(self._work.rewritten_files)
 
-    def _run_blind(self) -> Report:
-        if not self._suite.tests:
+    def _run_early_on_base(self) -> Report:
+        """In Go, build the new tests on the base at once, since the source gives their ids."""
+        work = self._work
+        if self._runner.profile.format != "go" or work.tests_on_base == work.change:
             return _NOT_RUN
-        return self._run_marked(self._work.layout.guarded, self._blind_files, 0)
+        before = Sources(work, self._inputs.start)
+        after = Sources(work, work.change)
+        tests: list[str] = []
+        for path in test_files(self._runner, work.test_changes):
+            old = {block.text for block in before.blocks_in(path)}
+            names = (block.names[-1] for block in after.blocks_in(path) if block.text not in old)
+            tests += [f"{path}::{name}" for name in names if name.startswith(_GO_TESTS)]
+        return self._run_on_base(tests) if tests else _NOT_RUN
 
-    @cached_property
-    def _blind_files(self) -> list[str]:
-        if self._runner.settings.tests.command:
-            return []
-        return sorted(set(map(file_of, [*self._suite.tests, *self._suite.changed])))
+    def _run_on_base(self, tests: list[str]) -> Report:
+        limit = min(self._inputs.time_limit, int(3 * self._inputs.baseline.seconds) + 60)
+        return reruns.run_alone(self._runner, self._work.tests_on_base, tests, limit)
 
     # The change's own suite, and the old tests.
 
@@ -178,7 +171,7 @@ class ChangeRuns:
         run = self._read_own(report)
         lost = set(run.passed) - marked.cases.keys()
         if any(load_failure(test, marked.cases) for test in lost) or (lost and marked.problem):
-            self._marked = MarkedCode(problem=line_coverage.DISTURBED)
+            self._marked.code = MarkedCode(problem=line_coverage.DISTURBED)
         return run
 
     def _judge_tests(self, own: SuiteRun, old_tests: OldTests, old_report: Report) -> None:
@@ -285,14 +278,15 @@ class ChangeRuns:
                 self.findings.append(Finding("flaky", "note", message, test, file_of(test)))
         return confirmed
 
-    def _try_on_base(self, new_tests: list[str], old_tests: OldTests) -> None:
+    def _try_on_base(self, new_tests: list[str], old_tests: OldTests, early: Report) -> None:
         work = self._work
         new = [test for test in new_tests if old_tests.own[test].outcome == "passed"]
         new = new[:MAX_NEW_TESTS]
         if not new or not work.test_changes or work.tests_on_base == work.change:
             return
-        limit = min(self._inputs.time_limit, int(3 * self._inputs.baseline.seconds) + 30)
-        cases = cases_of(reruns.run_alone(self._runner, work.tests_on_base, new, limit))
+        cases = cases_of(early)
+        if not all(test in cases or load_failure(test, cases) for test in new):
+            cases = cases_of(self._run_on_base(new))
         failing = failures_among(new, cases)
         passing = [test for test in new if test in cases and cases[test].outcome == "passed"]
         self._new_tests = dict.fromkeys(passing, False) | dict.fromkeys(failing, True)
@@ -324,44 +318,14 @@ class ChangeRuns:
             confirmed = Confirmed(need_the_suite={test})
             self._add_failure("own_failure", test, case, repair.guarded, confirmed)
 
-    # The blind tests.
-
-    def _judge_blind_tests(self, report: Report) -> Cases:
-        """Return the blind tests' results, among the base's tests or else the change's."""
-        if report is _NOT_RUN:
-            return {}
-        laid = self._work.layout
-        tree = laid.guarded
-        run = self._read_blind(report)
-        if run.failed:
-            run = self._rerun_blind(tree, run)
-        cannot_load = any(case.outcome != "failed" for case in run.failed.values())
-        if cannot_load and laid.delivered != tree and not laid.displaced:
-            beside_own = self._read_blind(self._run_marked(laid.delivered, self._blind_files, 0))
-            if len(beside_own.failed) < len(run.failed):
-                tree = laid.delivered
-                run = beside_own
+    def _judge_blind_tests(self) -> Cases:
+        self._runner.job.progress = "running the blind tests"
+        trial = BlindTrial(self._work, self._suite, self._marked)
+        run = trial.run()
+        self.flaky.update(run.flaky)
         for test, case in run.failed.items():
-            self._add_failure("blind_failure", test, case, tree, Confirmed())
+            self._add_failure("blind_failure", test, case, trial.tree, Confirmed())
         return run.cases
-
-    def _read_blind(self, report: Report) -> SuiteRun:
-        blind_tests = BlindTests(self._inputs, self._suite)
-        cases, expected = blind_tests.read(cases_of(report))
-        counted_tests = {*blind_tests.criteria(cases), *self._suite.changed}
-        failed = {t: case for t, case in expected.failures(cases).items() if t in counted_tests}
-        return SuiteRun({t: case for t, case in cases.items() if t in counted_tests}, failed)
-
-    def _rerun_blind(self, tree: str, first: SuiteRun) -> SuiteRun:
-        """Run the blind tests again, with no marks. Only what fails both times counts."""
-        run = self._read_blind(self._runner.run(tree, self._blind_files))
-        once = {**first.failed, **run.failed}
-        run.failed = {test: case for test, case in run.failed.items() if test in first.failed}
-        for test, case in once.items():
-            if test not in run.failed and case.outcome == "failed":
-                self.flaky.add(test)
-                run.cases[test] = Case("passed")
-        return run
 
     # What follows from all of them.
 
@@ -406,11 +370,11 @@ class ChangeRuns:
 
     def _measure_coverage(self, is_refuted: bool) -> None:
         self.facts = line_coverage.with_coverage(
-            replace(self.facts, new_tests=self._new_tests), self._marked, self._marks_made
+            replace(self.facts, new_tests=self._new_tests), self._marked.code, self._marked.made
         )
         if not any(finding.kind == "no_suite" for finding in self.findings):
             is_shown = is_refuted or any(self._new_tests.values())
-            self.findings += line_coverage.findings(self._marked, self._marks_made, is_shown)
+            self.findings += line_coverage.findings(self._marked.code, self._marked.made, is_shown)
 
     def _challenge_own_tests(self) -> None:
         """Look for cheats under the change's new tests. Like a planted fault, it costs a run."""

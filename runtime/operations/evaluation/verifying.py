@@ -14,7 +14,7 @@ from ....storage.content import trees
 from ....storage.db.database import Table
 from ....storage.errors import Error
 from ....storage.files import git
-from ....storage.text import headline
+from ....storage.text import headline, path_text
 from ...config.settings import Overrides
 from ..base import Caller, Operation
 from ..runs.status import Follow
@@ -89,6 +89,12 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
             raise Error(view.error, "The same command tries it again.")
         report = GetVerification(trial.run).perform(caller)
         trial.seconds = round(time.monotonic() - began, 2)
+        (change,) = caller.run(trial.run).submitted
+        differences = trees.diff(caller.store, tree, change.tree)
+        if path := next(
+            (c.path for c in differences if trees.leaf(c.old) or trees.leaf(c.new)), None
+        ):
+            raise Error(f"Run {trial.run} did not verify the variant's {path_text(path)}.")
         trial.verdict = report.verdict
         trial.cause = "" if report.verdict == "verified" else headline(report.summary, 600)
         return trial
@@ -100,7 +106,7 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
         base = study.commit.parent
         if tree == study.end:
             return StartVerification(self.repo, base=base, heads=[self.commit], choices=choices)
-        changes = trees.diff(caller.store, study.start, tree)
+        changes = list(trees.diff(caller.store, study.start, tree))
         patch = git.patch(caller.store, changes, binary=True)
         name = f"{self.commit[:10]}, {self.variant}"
         return StartVerification(
