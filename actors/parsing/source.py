@@ -8,6 +8,7 @@ from ...storage.content import trees
 from ...storage.content.trees import Change
 from ...storage.db.store import Store
 from ...storage.text import path_text
+from ..settings.parsers import python_module
 from . import syntax
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -17,7 +18,7 @@ def parse(source: str | bytes) -> ast.Module:
     """Parse Python. Whatever is wrong with it, only SyntaxError is raised."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
+            return python_module(source)
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error) or "too deeply nested") from error
 

@@ -77,7 +77,7 @@ def _with_bodies(tree: ast.Module, body: str) -> ast.Module:
     for node in ast.walk(tree):
         if isinstance(node, source.Function):
             kept = node.body[:1] if ast.get_docstring(node) else []
-            node.body = kept + ast.parse(body).body
+            node.body = kept + source.parse(body).body
     return tree
 
 
