@@ -139,10 +139,10 @@ class _Log:
 
 def _console(*, stderr: bool) -> Console:
     stream = sys.stderr if stderr else sys.stdout
+    log = None if stream.isatty() else cast(TextIO, _Log(stream))
     if isinstance(stream, io.TextIOWrapper):  # The locale's encoding may lack a character.
         stream.reconfigure(errors="backslashreplace")
     width = None if stream.isatty() or "COLUMNS" in os.environ else 120
-    log = None if stream.isatty() else cast(TextIO, _Log(stream))
     return Console(file=log, stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 

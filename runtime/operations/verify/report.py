@@ -93,7 +93,9 @@ def _summary(
     summary = best.summary
     if len(judged) > 1:
         verified = sum(change.verdict == "verified" for change in judged)
-        count = f"{verified or 'None'} of {len(judged)} changes {'are' if verified > 1 else 'is'}"
+        count = (
+            f"{verified or 'None'} of the {len(judged)} changes {'are' if verified > 1 else 'is'}"
+        )
         summary = f"{count} verified." + (f" The best is {best.name}." if verified else "")
     if recommended and recommended.repairs:
         summary += f" The repair {recommended.name} is verified."
