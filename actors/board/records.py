@@ -45,6 +45,7 @@ class Project(msgspec.Struct, kw_only=True):
     served: float = 0  # When one of its tasks was last handed out.
     line: MainLine | None = None
     merging: str = ""  # The task that is being merged into the line.
+    conflict_since: float = 0  # When its main line last came into conflict.
 
     @property
     def lesson_scope(self) -> str:

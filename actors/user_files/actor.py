@@ -170,6 +170,11 @@ def _scratch_pool(request: TryOut) -> tuple[str, int]:
     return ("scratch command", 4) if request.tool == RunCommand.NAME else ("scratch", 1)
 
 
+def _apply_pool(request: Deliver) -> tuple[str, int]:
+    """Keep each project apart, so that nothing else waits for its tests."""
+    return (f"apply {request.run}" if request.line else "apply", 1)
+
+
 class FileEffects:
     """The work behind each `FileRequest`. Its methods run in the effects' threads."""
 
@@ -193,7 +198,13 @@ class FileEffects:
             self._effect(UseTool, self._use_tool, pool="person's tool", size=8),
             # Not costly: a service that stops should not wait for a person's hanging test.
             Effect(TryOut, self._try_out, _scratch_pool, harmless=lambda _: False),
-            self._effect(Deliver, self._deliver, pool="apply", size=1),
+            Effect(
+                Deliver,
+                self._deliver_and_finish,
+                _apply_pool,
+                harmless=lambda _: False,
+                costly=True,
+            ),
             self._effect(PlanRevert, self._plan_revert, pool="revert", size=1),
             self._effect(Export, self._export, pool="scan", size=2),
         ]
@@ -221,6 +232,9 @@ class FileEffects:
     def _try_out(self, request: TryOut, job: Job) -> Finished:
         tried = scratch.try_out(self._store, self._workspaces, self._home, request, job)
         return _finished(self._store, tried.result, tried.tree)
+
+    def _deliver_and_finish(self, request: Deliver, job: Job) -> Finished:
+        return _finished(self._store, self._deliver(request, job))
 
     def _deliver(self, request: Deliver, job: Job) -> Delivered:
         if not request.line:

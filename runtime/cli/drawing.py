@@ -174,6 +174,8 @@ def needs_you(items: list[Waiting]) -> Iterator[Text]:
         label = labels.WAITING[item.kind]
         subject = item.subject
         name = f"run {subject.run}" if subject.run else f"task {subject.task}"
+        if item.kind == "conflict":
+            name = f"project {subject.project}"
         yield plain(f"  {label.text}: {subject.title}", STYLES[label.tone])
         yield plain(f"    {name}, in {subject.repo or subject.project}", "dim")
         if item.why:

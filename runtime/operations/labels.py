@@ -59,6 +59,7 @@ WAITING = {  # By the kind of an item under "Needs you".
     "spec": Label("blue", "Spec to confirm"),
     "stopped": Label("red", "Stopped"),
     **HALTS,
+    "conflict": Label("red", "In conflict"),
     "acceptance": Label("blue", "To accept"),
     "task": Label("orange", "Waits for you"),
 }

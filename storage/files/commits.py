@@ -58,6 +58,11 @@ def between(repo: Path, old: str, new: str, count: int) -> list[Commit]:
     return _listed(repo, "--topo-order", "--reverse", f"--max-count={count}", new, *known)
 
 
+def only_in(repo: Path, one: str, other: str) -> set[str]:
+    """Return the ids of the commits that `one` has and `other` lacks."""
+    return set(git.output(repo, "rev-list", one, f"^{other}", "--").decode().split())
+
+
 def naming(repo: Path, tip: str, word: str) -> Commit | None:
     """Return the newest commit whose message has `word`, of those that `tip` has and HEAD lacks."""
     options = ("--max-count=1", "--min-parents=1", "--fixed-strings", f"--grep={word}")

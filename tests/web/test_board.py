@@ -70,10 +70,10 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
     press(dialog(page), "Apply")
     expect(page.locator(".toast")).to_contain_text("applied")
     assert [path.name for path in board.folder.iterdir()] == ["b.md"]
-    (board.folder / "mine.md").touch()
-    press(page, "Apply…")
-    press(dialog(page), "Apply")
-    expect(page.get_by_role("alert")).to_contain_text("differs from what was tested, in: mine.md.")
+    page.reload()
+    expect(page.locator("#change-t2")).to_contain_text("In the folder")
+    expect(page.locator("#change-t2")).to_contain_text("New: b.md")
+    expect(page.locator("ins")).to_have_count(0)
 
     page.set_viewport_size(PHONE)
     for path in (

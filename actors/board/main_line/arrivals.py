@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ....storage.content.trees import Change
 from ....storage.db.store import Store
 from ....storage.files import commits, git
 from .recognising import Search
@@ -46,10 +47,15 @@ class Arrivals:
         sought = [change for change in missing if change.reverts not in numbers - named]
         if not commit.parent or self.handouts.keys().isdisjoint(numbers - named):
             return set()
-        paths = {path for change in sought for path in change.paths(self.store)}
-        changed = commits.changed_paths(self.folder, commit)
+        files = [self._files[change.number] for change in sought]
+        paths = {file.path for of_one in files for file in of_one}
+        # Renamed in a review, a change that only adds files would touch none of its paths.
+        may_have_moved = any(not any(file.old for file in of_one) for of_one in files)
+        is_touched = not paths.isdisjoint(commits.changed_paths(self.folder, commit))
+        if not (is_touched or may_have_moved):
+            return set()
         added = commits.changed_paths(self.folder, commit, only_added=True)[:MAX_ADDED]
-        if paths.isdisjoint(changed) and not added:
+        if not (is_touched or added):
             return set()
         paths.update(added)
         after = commits.tree_of(self.store, self.folder, commit.id, paths)
@@ -62,6 +68,10 @@ class Arrivals:
                 before = commits.tree_of(self.store, self.folder, commit.parent, paths)
                 brought |= held - search.held_by(before)
         return brought
+
+    @cached_property
+    def _files(self) -> dict[int, list[Change]]:
+        return {change.number: change.files(self.store) for change in self.changes}
 
     @cached_property
     def _as_reviewed(self) -> list[AcceptedChange]:

@@ -141,9 +141,7 @@ class _Sync:
         delivered = [change for change in closed if change.state == "delivered"]
         reopened = [c for c in delivered if c.number in undone and not c.commit]
         if has_left:
-            lost = {
-                id for id in {c.commit for c in delivered} if id and not self._is_in_history(id)
-            }
+            lost = self._lost({change.commit for change in delivered} - {""})
             reopened += self._not_reverted([c for c in delivered if c.commit in lost])
         kept = [change for change in closed if change not in reopened]
         self.line = replace(line, closed=self.store.save(kept))
@@ -154,6 +152,12 @@ class _Sync:
 
     def _is_in_history(self, commit: str) -> bool:
         return commit == self.head or git.is_ancestor(self.folder, commit, self.head)
+
+    def _lost(self, known: set[str]) -> set[str]:
+        """Return those of the `known` commits that the line's history had, and HEAD's lacks."""
+        if git.has_commit(self.folder, self.line.head):
+            return known & commits.only_in(self.folder, self.line.head, self.head)
+        return {commit for commit in known if not self._is_in_history(commit)}
 
     def _not_reverted(self, changes: list[AcceptedChange]) -> list[AcceptedChange]:
         """Leave out the changes that people had taken out again, before they left those commits."""

@@ -50,6 +50,8 @@ def _task_problems(
     for id in children.keys() & {*plan.added, *plan.changed, *plan.dropped}:
         if problem := _why_unchangeable(children[id], plan):
             yield f"{id}: {problem}"
+        elif id in plan.dropped and any(task.code.merged for task in board.family_of(children[id])):
+            yield f"{id}: Work of its subtasks is merged, so only a person can cancel it."
 
 
 def _definition_problems(

@@ -119,6 +119,7 @@ def _take(board: BoardTransaction, project: Project, line: MainLine) -> None:
     board.emit(Announce("line.changed", project.id, {"project": project.id}))
     if new := [name for name in line.conflicts if name not in known]:
         text = f"In {project.id}, {', '.join(new[:10])} conflicts with the folder. Its tasks wait."
+        project.conflict_since = board.now
         board.notify("conflict", text, project=project.id)
         board.emit(Announce("line.conflict", text, {"project": project.id}))
     if known != line.conflicts:

@@ -17,7 +17,7 @@ from ...operations import wording
 from ...operations.base import Operation
 from ...operations.board import tasks, threads
 from ...operations.board.context import ShowContext
-from ...operations.board.main_line import RevertTask, concerns_of
+from ...operations.board.reverts import RevertTask, concerns_of
 from ...operations.board.tasks import ANY, ListTasks, ShowTask, TaskView
 from ...operations.board.team import ListTeam
 from ...operations.paging import Page

@@ -1,4 +1,4 @@
-"""A project's main line: showing, syncing and delivering it, and taking work out of it."""
+"""A project's main line: showing, syncing and delivering it, and settling its conflicts."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -16,24 +16,17 @@ from ....actors.board.main_line.records import (
     closed_changes,
     open_changes,
 )
-from ....actors.board.main_line.reverting import RevertPlan
-from ....actors.board.records import TASK_OF_RUN, MainLine, Project
+from ....actors.board.records import MainLine, Project
 from ....actors.board.reviews.merge import code_patch
 from ....actors.board.tasks.definition import Word, Words
-from ....actors.board.tasks.records import TASKS
-from ....actors.board.tasks.states import CLOSED
-from ....actors.board.transaction import BoardTransaction
-from ....actors.runs.records import MAIN, Run
 from ....actors.user_files.apply import flagged_in
-from ....actors.user_files.requests import Deliver, Delivered, Export, Form, PlanRevert
+from ....actors.user_files.requests import Deliver, Delivered, Export, Form
 from ....storage.content import trees
 from ....storage.db.database import Txn
 from ....storage.db.store import Store
-from ....storage.errors import Conflict, Error, StoreError, Unconfirmed
-from ....storage.text import headline
+from ....storage.errors import Conflict, Error, StoreError
 from ..base import Caller, Operation
 from .projects import find_project, let_board_catch_up, load_project
-from .tasks import find_task
 
 MAX_CLOSED = 20  # The newest closed changes that are shown.
 SYNC_TRIES = 3
@@ -127,7 +120,7 @@ def _sync(caller: Caller, id: str, undone: Collection[int] = ()) -> MainLine:
                 raise
 
 
-def _once_merged(caller: Caller, id: str) -> Project:
+def once_merged(caller: Caller, id: str) -> Project:
     """Return a project once all its accepted work is merged or sent back, or after a minute."""
     caller.runtime.open_board()
     let_board_catch_up(caller)
@@ -164,9 +157,9 @@ class SyncLine(Operation[LineView], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> LineView:
-        id = _once_merged(caller, self.project).id
+        id = once_merged(caller, self.project).id
         _sync(caller, id)
-        return line_view(caller.store, id, _once_merged(caller, id).line)
+        return line_view(caller.store, id, once_merged(caller, id).line)
 
 
 class ApplyLine(Operation[Delivered], frozen=True):
@@ -184,10 +177,10 @@ class ApplyLine(Operation[Delivered], frozen=True):
     def perform(self, caller: Caller) -> Delivered:
         if self.tasks and self.form == "undo":
             raise Error("An undo takes all of the last apply back, so it takes no tasks.")
-        project = _once_merged(caller, self.project)
+        project = once_merged(caller, self.project)
         if project.line and self.form != "undo":
             _sync(caller, project.id)
-            _once_merged(caller, project.id)  # The sync may have ended a conflict.
+            once_merged(caller, project.id)  # The sync may have ended a conflict.
         request = Deliver(
             project.id,
             self.form,
@@ -212,7 +205,7 @@ class ExportLine(Operation[Delivered], frozen=True):
     project: str
 
     def perform(self, caller: Caller) -> Delivered:
-        project = _once_merged(caller, self.project)
+        project = once_merged(caller, self.project)
         caller.authorise_read("code", "", project.line.tree if project.line else "")
         return caller.ask_user_files(Export(project.id, True), Delivered)
 
@@ -229,7 +222,7 @@ class ResolveConflict(Operation[LineView], frozen=True):
 
     def perform(self, caller: Caller) -> LineView:
         store = caller.store
-        project = _once_merged(caller, self.project)
+        project = once_merged(caller, self.project)
         if not caller.earlier_outcome():
             line = syncing.sync(store, caller.runtime.home, project)
             change = reverting.undelivered_change(store, line, self.change.strip().lower())
@@ -247,7 +240,7 @@ class ResolveConflict(Operation[LineView], frozen=True):
                 patch=code_patch(store, change) if is_redone else "",
             )
             caller.propose(proposal)
-        return line_view(store, project.id, _once_merged(caller, project.id).line)
+        return line_view(store, project.id, once_merged(caller, project.id).line)
 
 
 def _require_redoable(change: AcceptedChange) -> None:
@@ -261,119 +254,3 @@ def _require_redoable(change: AcceptedChange) -> None:
         raise Conflict(
             f"{change.name} has no conflict.", f"To take it out: folkmoot task revert {change.task}"
         )
-
-
-class Reverted(msgspec.Struct, frozen=True, kw_only=True):
-    project: str
-    done: bool = True  # False after a dry run.
-    tasks: list[str]  # Newest first.
-    builds_on: dict[str, str] = {}  # Those of them that were not named, each with the reason.
-    edited: list[str] = []  # Files in which later edits to the work's lines go too.
-    failing: list[str] = []  # Tests.
-    unchecked: str = ""  # Why the tests could not be run.
-    to_deliver: bool = False  # The folder has the work, until the revert is delivered.
-
-
-class RevertTask(Operation[Reverted], frozen=True):
-    """Take a task's merged work, and that of its subtasks, out of the main line, and cancel it."""
-
-    ROUTE = "POST /api/projects/{project}/tasks/{task}/revert"
-    NEEDS = "manage"
-    project: str
-    task: Word
-    confirmed: Annotated[bool, Meta(description="Go on despite all that a refusal named.")] = False
-    dry_run: bool = False
-
-    def perform(self, caller: Caller) -> Reverted:
-        with caller.store.read() as txn:
-            task = find_task(txn, self.project, self.task)
-        project = _once_merged(caller, task.project)
-        if caller.earlier_outcome():
-            return Reverted(project=project.id, tasks=[task.id])
-        with caller.store.read() as txn:
-            board = BoardTransaction.read_only(caller.store, txn)
-            family = board.family_of(board.task(task.id))
-        merged = [member.id for member in family if member.code.merged]
-        if not merged:
-            raise Conflict(f"No work of {task.id} is on a main line, so there is none to revert.")
-        request = PlanRevert(project.id, project.line, merged)
-        plan = caller.for_step("plan").ask_user_files(request, RevertPlan)
-        result = Reverted(
-            project=project.id,
-            done=not self.dry_run,
-            tasks=plan.tasks,
-            builds_on=plan.builds_on,
-            edited=plan.edited,
-            failing=plan.failing,
-            unchecked=plan.unchecked,
-            to_deliver=plan.to_deliver,
-        )
-        if self.dry_run:
-            return result
-        concerns = [*concerns_of(result), *_open_dependents(caller, plan.tasks)]
-        if concerns and not self.confirmed:
-            raise Unconfirmed(
-                f"Nothing was reverted. {' '.join(concerns)}",
-                "To go on all the same, add --yes.",
-                confirm_with="confirmed",
-            )
-        now = load_project(caller, project.id).line
-        is_only_synced = now and project.line and now.epoch == project.line.epoch
-        before = now if is_only_synced else project.line
-        caller.propose(
-            m.PutLine(project=project.id, before=before, line=plan.line, reverted=plan.tasks)
-        )
-        return result
-
-
-def concerns_of(revert: Reverted) -> list[str]:
-    """Say all that a revert does besides taking the named work out."""
-    concerns = [
-        f"{task} goes too, since {why}." for task, why in list(revert.builds_on.items())[:20]
-    ]
-    if revert.edited:
-        concerns.append(
-            f"Later edits to its lines go too, in {headline(', '.join(revert.edited), 500)}."
-        )
-    if revert.failing:
-        concerns.append(f"Without it, these fail: {headline(', '.join(revert.failing), 1000)}.")
-    if revert.unchecked:
-        concerns.append(f"The result is not tested. {revert.unchecked}")
-    return concerns
-
-
-def _open_dependents(caller: Caller, tasks: list[str]) -> list[str]:
-    with caller.store.read() as txn:
-        board = BoardTransaction.read_only(caller.store, txn)
-        return [
-            f"{other.id} depends on {id}, and cannot be finished without it."
-            for id in tasks
-            for other in board.dependents_of(board.task(id))
-            if other.status not in CLOSED
-        ][:20]
-
-
-def refuse_to_abandon_merged(caller: Caller, run: Run, verb: str, target: str) -> None:
-    """Refuse a meeting's decision that gives up work which a project would deliver all the same."""
-    if not run.accepted or verb not in ("abandon", "terminate"):
-        return
-    accepted = {MAIN, *(branch.id for branch in run.branches.values() if branch.state == "merged")}
-    remaining = {branch.id for branch in run.branches.values() if not branch.abandoned}
-    if verb == "abandon" and not ({target} if target else remaining) <= accepted:
-        return
-    let_board_catch_up(caller)
-    with caller.store.read() as txn:
-        if verb == "terminate" and TASK_OF_RUN.get(txn, run.id):
-            return  # That ends only the run's later work, which has a task of its own.
-        tasks = [task for _, task in TASKS.items(txn) if task.code.accepted_run == run.id]
-    for task in reversed(tasks):
-        if task.code.merged:
-            raise Conflict(
-                f"This run's accepted work is on the main line of {task.project}.",
-                f"To take it out: folkmoot task revert {task.id}",
-            )
-        if task.needs_merge and task.status not in CLOSED:
-            raise Conflict(
-                f"This run's accepted work is on its way to the main line of {task.project}.",
-                f"To stop that: folkmoot task status {task.id} cancelled",
-            )

@@ -34,7 +34,7 @@ from ....storage.errors import Error
 from ....storage.files import git
 from .. import scratch_edits
 from ..base import Caller, Operation
-from ..board.main_line import refuse_to_abandon_merged
+from ..board.reverts import refuse_to_abandon_merged
 from ..edits import Seen, guarded_edit
 from ..files.comparing import changes_of
 from ..finding import find_any_meeting, find_run_meeting, open_snapshot

@@ -32,12 +32,13 @@ Kind = Literal[
     "interrupted",
     "acceptance",  # Of a task's work, or of a goal's report.
     "task",  # It is stuck or paused, or a person holds it.
+    "conflict",  # On a project's main line.
 ]
 
 
 class Waiting(msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind
-    id: str  # Of the request, the meeting, the run or the task that waits.
+    id: str  # Of the request, the meeting, the run, the task or the project that waits.
     why: str
     since: float
     subject: Subject
@@ -59,7 +60,7 @@ class ListWaiting(Paged[Waiting], frozen=True, kw_only=True):
 
 
 def all_waiting(txn: Txn, kernel: Kernel) -> list[Waiting]:
-    items = [*_requests(txn), *_runs(txn, kernel), *_tasks(txn)]
+    items = [*_requests(txn), *_runs(txn, kernel), *_tasks(txn), *_conflicts(txn)]
     return sorted(items, key=lambda item: item.since)
 
 
@@ -143,6 +144,19 @@ def _tasks(txn: Txn) -> Iterator[Waiting]:
             since=task.meta.updated,
             subject=subject,
         )
+
+
+def _conflicts(txn: Txn) -> Iterator[Waiting]:
+    for project in PROJECTS.values(txn):
+        if project.conflicts and project.state == "active":
+            title = f"The main line of {project.id}"
+            yield Waiting(
+                kind="conflict",
+                id=project.id,
+                why=f"{', '.join(project.conflicts[:10])} conflicts with the folder.",
+                since=project.conflict_since,
+                subject=Subject(title=title, repo=project.path, project=project.id),
+            )
 
 
 def _is_an_item(txn: Txn, task: Task) -> bool:

@@ -1,0 +1,138 @@
+"""Taking merged work out of a main line, and refusing to give it up in any other way."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from ....actors.board import messages as m
+from ....actors.board.main_line.reverting import RevertPlan
+from ....actors.board.records import TASK_OF_RUN
+from ....actors.board.tasks.definition import Word
+from ....actors.board.tasks.records import TASKS
+from ....actors.board.tasks.states import CLOSED
+from ....actors.board.transaction import BoardTransaction
+from ....actors.runs.records import MAIN, Run
+from ....actors.user_files.requests import PlanRevert
+from ....storage.errors import Conflict, Unconfirmed
+from ....storage.text import headline
+from ..base import Caller, Operation
+from .main_line import once_merged
+from .projects import let_board_catch_up, load_project
+from .tasks import find_task
+
+
+class Reverted(msgspec.Struct, frozen=True, kw_only=True):
+    project: str
+    done: bool = True  # False after a dry run.
+    tasks: list[str]  # Newest first.
+    builds_on: dict[str, str] = {}  # Those of them that were not named, each with the reason.
+    edited: list[str] = []  # Files in which later edits to the work's lines go too.
+    waiting: list[str] = []  # Open tasks that depend on it.
+    failing: list[str] = []  # Tests.
+    unchecked: str = ""  # Why the tests could not be run.
+    to_deliver: bool = False  # The folder has the work, until the revert is delivered.
+
+
+class RevertTask(Operation[Reverted], frozen=True):
+    """Take a task's merged work, and that of its subtasks, out of the main line, and cancel it."""
+
+    ROUTE = "POST /api/projects/{project}/tasks/{task}/revert"
+    NEEDS = "manage"
+    project: str
+    task: Word
+    confirmed: Annotated[bool, Meta(description="Go on despite all that a refusal named.")] = False
+    dry_run: bool = False
+
+    def perform(self, caller: Caller) -> Reverted:
+        with caller.store.read() as txn:
+            task = find_task(txn, self.project, self.task)
+        project = once_merged(caller, task.project)
+        if caller.earlier_outcome():
+            return Reverted(project=project.id, tasks=[task.id])
+        with caller.store.read() as txn:
+            board = BoardTransaction.read_only(caller.store, txn)
+            family = board.family_of(board.task(task.id))
+        merged = [member.id for member in family if member.code.merged]
+        if not merged:
+            raise Conflict(f"No work of {task.id} is on a main line, so there is none to revert.")
+        request = PlanRevert(project.id, project.line, merged)
+        plan = caller.for_step("plan").ask_user_files(request, RevertPlan)
+        result = Reverted(
+            project=project.id,
+            done=not self.dry_run,
+            tasks=plan.tasks,
+            builds_on=plan.builds_on,
+            edited=plan.edited,
+            waiting=_open_dependents(caller, plan.tasks),
+            failing=plan.failing,
+            unchecked=plan.unchecked,
+            to_deliver=plan.to_deliver,
+        )
+        if self.dry_run:
+            return result
+        concerns = concerns_of(result)
+        if concerns and not self.confirmed:
+            raise Unconfirmed(
+                f"Nothing was reverted. {' '.join(concerns)}",
+                "To go on all the same, add --yes.",
+                confirm_with="confirmed",
+            )
+        now = load_project(caller, project.id).line
+        is_only_synced = now and project.line and now.epoch == project.line.epoch
+        before = now if is_only_synced else project.line
+        caller.propose(
+            m.PutLine(project=project.id, before=before, line=plan.line, reverted=plan.tasks)
+        )
+        return result
+
+
+def concerns_of(revert: Reverted) -> list[str]:
+    """Say all that a revert does besides taking the named work out."""
+    concerns = [
+        f"{task} goes too, since {why}." for task, why in list(revert.builds_on.items())[:20]
+    ]
+    if revert.edited:
+        concerns.append(
+            f"Later edits to its lines go too, in {headline(', '.join(revert.edited), 500)}."
+        )
+    if revert.waiting:
+        concerns.append(f"These open tasks depend on it: {', '.join(revert.waiting[:20])}.")
+    if revert.failing:
+        concerns.append(f"Without it, these fail: {headline(', '.join(revert.failing), 1000)}.")
+    if revert.unchecked:
+        concerns.append(f"The result is not tested. {revert.unchecked}")
+    return concerns
+
+
+def _open_dependents(caller: Caller, tasks: list[str]) -> list[str]:
+    with caller.store.read() as txn:
+        board = BoardTransaction.read_only(caller.store, txn)
+        dependents = (other for id in tasks for other in board.dependents_of(board.task(id)))
+        return sorted({other.id for other in dependents if other.status not in CLOSED})
+
+
+def refuse_to_abandon_merged(caller: Caller, run: Run, verb: str, target: str) -> None:
+    """Refuse a meeting's decision that gives up work which a project would deliver all the same."""
+    if not run.accepted or verb not in ("abandon", "terminate"):
+        return
+    accepted = {MAIN, *(branch.id for branch in run.branches.values() if branch.state == "merged")}
+    remaining = {branch.id for branch in run.branches.values() if not branch.abandoned}
+    if verb == "abandon" and not ({target} if target else remaining) <= accepted:
+        return
+    let_board_catch_up(caller)
+    with caller.store.read() as txn:
+        if verb == "terminate" and TASK_OF_RUN.get(txn, run.id):
+            return  # That ends only the run's later work, which has a task of its own.
+        tasks = [task for _, task in TASKS.items(txn) if task.code.accepted_run == run.id]
+    for task in reversed(tasks):
+        if task.code.merged:
+            raise Conflict(
+                f"This run's accepted work is on the main line of {task.project}.",
+                f"To take it out: folkmoot task revert {task.id}",
+            )
+        if task.needs_merge and task.status not in CLOSED:
+            raise Conflict(
+                f"This run's accepted work is on its way to the main line of {task.project}.",
+                f"To stop that: folkmoot task status {task.id} cancelled",
+            )
