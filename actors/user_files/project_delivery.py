@@ -11,11 +11,10 @@ from ...storage.content import trees
 from ...storage.db.store import Store
 from ...storage.delivering import delivery, exporting
 from ...storage.delivering.reconciling import MARKER, lines_of
-from ...storage.errors import Conflict, Error, StoreError, Unconfirmed
+from ...storage.errors import Conflict, Error, StoreError
 from ...storage.files import git
 from ...storage.files.partial import NotCheckedOut
 from ...storage.test_repository import surroundings
-from ...storage.text import headline
 from ..board.main_line import accepting, syncing
 from ..board.main_line.choosing import Choice, Chooser, Step
 from ..board.main_line.records import HANDOUTS, AcceptedChange, Handout, open_changes
@@ -30,6 +29,11 @@ from .requests import Deliver, Delivered, DeliveredChange
 from .retesting import test_command
 
 IN_GIT = ("git-branch", "commits")
+
+
+class _WouldFail(Exception):
+    def __init__(self, tests: list[str]) -> None:
+        self.tests = tests
 
 
 @dataclass
@@ -55,6 +59,12 @@ class ProjectDelivery:
             raise Conflict(
                 f"Project {id} has no accepted work.", f"Try: folkmoot task list --project {id}"
             )
+        try:
+            return self._in_its_form()
+        except _WouldFail as failure:
+            return Delivered(run=self.project.id, folder=self.project.path, failing=failure.tests)
+
+    def _in_its_form(self) -> Delivered:
         match self.request.form:
             case "git-branch":
                 return self._to_branch()
@@ -130,12 +140,7 @@ class ProjectDelivery:
             self._why_untested = error.message
             choice = Chooser(self.store, self._start, self._candidates, None).with_needs(numbers)
         if choice.failing:
-            raise Unconfirmed(
-                "Nothing was delivered, since these would fail: "
-                f"{headline(', '.join(choice.failing), 1000)}.",
-                "Put that right with another task, or add --untested to deliver it all the same.",
-                confirm_with="untested",
-            )
+            raise _WouldFail(choice.failing)
         return choice
 
     @cached_property

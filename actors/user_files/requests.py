@@ -155,6 +155,7 @@ class Delivered(msgspec.Struct, kw_only=True):
     # The rest is for a project.
     changes: list[DeliveredChange] = []
     tested: bool = False  # As it is delivered.
+    failing: list[str] = []  # The tests for which nothing was delivered.
     head: str = ""  # The commit that the form "commits" builds on.
     undone: list[int] = []  # The numbers of the changes that an undo takes out of the folder.
 

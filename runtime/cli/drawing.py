@@ -163,6 +163,8 @@ def command_for(item: Waiting) -> str:
             return f"meeting show {item.id}"
         case "spec" | "stopped" | "paused" | "interrupted":
             return f"resume {item.id}"
+        case "conflict":
+            return f"project show {item.id}"
         case "acceptance" | "task":
             return f"{'goal' if item.subject.is_goal else 'task'} show {item.id}"
 

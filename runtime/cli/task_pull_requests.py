@@ -10,10 +10,9 @@ from ..forge import publishing
 from ..forge.publishing import Change, Destination, Published
 from ..operations.board.main_line import ApplyLine
 from ..operations.board.projects import ShowProject
-from ..operations.verify.markdown import markdown
-from ..operations.verify.report import GetVerification
+from ..operations.runs.status import ShowRun
 from .delivery import report_risks
-from .pull_requests import confirm_flagged, local_folder
+from .pull_requests import confirm_flagged, evidence_of, local_folder
 from .terminal import Terminal, plain
 
 _OUTCOMES = {
@@ -99,8 +98,10 @@ def _evidence(terminal: Terminal, change: DeliveredChange) -> str:
     parts = ["This commit was tested as it is." if change.tested else "This commit was not tested."]
     if change.needs:
         parts.append(f"It builds on: {', '.join(change.needs)}.")
-    if change.run:
-        parts.append(markdown(terminal.call(GetVerification(change.run))))
+    run = terminal.call(ShowRun(change.run)) if change.run else None
+    # The evidence of a run that has gone on is of other work.
+    if run and run.state == "suspended" and run.version == 1:
+        parts.append(evidence_of(terminal, run))
     else:
         parts.append("\n".join(f"    {line}" for line in change.body.splitlines()))
     return "\n\n".join(parts)

@@ -13,6 +13,7 @@ from folkmoot.actors.agents.tool_call import ToolCalled
 from folkmoot.actors.board import index
 from folkmoot.actors.board.briefing import learning, lessons
 from folkmoot.actors.board.briefing.findings import Finding
+from folkmoot.actors.board.main_line import arrivals
 from folkmoot.actors.board.records import INDEX
 from folkmoot.actors.board.reviews import checks
 from folkmoot.actors.board.reviews.records import ReviewProtocol
@@ -56,10 +57,12 @@ from folkmoot.runtime.operations.verify.markdown import markdown as as_markdown
 from folkmoot.runtime.web import markdown
 from folkmoot.storage.content import search, trees
 from folkmoot.storage.db.database import numbered
+from folkmoot.storage.files import commits
 from folkmoot.storage.files.scan import scan
 from limits_world import WORDS, envelope_of, x
 from msgspec.structs import replace
 from support.bench import new_job
+from support.files import git as run_git
 from support.script import SUBMIT, Script
 
 
@@ -312,6 +315,14 @@ def many_folders(w):
     return int(w.op("DiscoverProjects", dir=str(folder)).items[-1].id)
 
 
+def many_commits(w):
+    folder = w.folder({})
+    run_git(folder, "init", "-q")
+    script = b"commit refs/heads/long\ncommitter T <t@localhost> 0 +0000\ndata 0\n\n" * 5010
+    run_git(folder, "fast-import", "--quiet", stdin=script)
+    return len(commits.between(folder, "", "long", arrivals.MAX_COMMITS))
+
+
 def slow_hook(w):
     event = Event(1, "meeting.opened", 0, "", "", "", "", {})
     effect = hooks.effect(masked=lambda event: event)
@@ -419,5 +430,6 @@ PAST = {
     "A goal's chat, as it is shown": {"200": long_chat},
     "Lessons": {"10": lessons_of_a_task, "1,000": many_lessons},
     "Folders that a discovery of projects looks at": {"1,000": many_folders},
+    "New commits that one sync of a main line looks at": {"5,000": many_commits},
     "A hook": {"10": slow_hook, "500": many_events},
 }

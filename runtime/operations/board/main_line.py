@@ -24,7 +24,8 @@ from ....actors.user_files.requests import Deliver, Delivered, Export, Form
 from ....storage.content import trees
 from ....storage.db.database import Txn
 from ....storage.db.store import Store
-from ....storage.errors import Conflict, Error, StoreError
+from ....storage.errors import Conflict, Error, StoreError, Unconfirmed
+from ....storage.text import headline
 from ..base import Caller, Operation
 from .projects import find_project, let_board_catch_up, load_project
 
@@ -191,6 +192,13 @@ class ApplyLine(Operation[Delivered], frozen=True):
             untested=self.untested,
         )
         delivered = caller.ask_user_files(request, Delivered)
+        if delivered.failing:
+            raise Unconfirmed(
+                "Nothing was delivered, since these would fail: "
+                f"{headline(', '.join(delivered.failing), 1000)}.",
+                "Put that right with another task, or add --untested to deliver it all the same.",
+                confirm_with="untested",
+            )
         if delivered.written and self.form in ("files", "markers", "undo"):
             with suppress(Error):  # The files are written, and the next sync sees that.
                 _sync(caller, project.id, delivered.undone)
