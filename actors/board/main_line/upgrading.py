@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from ....storage.db.database import Txn
 from ....storage.db.store import Store
 from ....storage.files.merge import merge_trees
+from ...runs.records import RUNS
 from ...settings import runner_profiles
 from ...settings.run import RUN_SETTINGS, Tests
 from ..records import MainLine
@@ -21,6 +22,9 @@ def split(store: Store, project: str, line: MainLine) -> MainLine:
         tasks = [t for _, t in TASKS.items(txn) if t.project == project and t.code.merged]
         tasks.sort(key=lambda task: _merged_at(txn, task))
         settings = {t.id: RUN_SETTINGS.get(txn, t.code.accepted_run or t.scope) for t in tasks}
+        first_run = RUNS.get(txn, tasks[-line.tasks :][0].code.accepted_run) if tasks else None
+    if first_run and line.tasks and not line.head:  # A person's own run began the line.
+        line = replace(line, head=first_run.meta.head)
     undelivered: list[AcceptedChange] = []
     delivered: list[AcceptedChange] = []
     number = line.epoch
