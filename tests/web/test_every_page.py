@@ -12,7 +12,7 @@ from folkmoot.runtime.operations.names import Names
 from folkmoot.runtime.web import advice
 from folkmoot.runtime.web.visit import VIEWS
 from playwright.sync_api import expect
-from support.board import KEEP, Project, answer, finish, frame, part, plan, saying, shown, verdict
+from support.board import KEEP, Project, answer, finish, frame, part, plan, saying, verdict
 from support.browser import DESKTOP, PHONE, status_of
 from support.script import RIGHT, TESTS, WRONG, Script, call, hand_in, online, opening, put, spec
 from support.service import eventually
@@ -82,7 +82,8 @@ def add_runs(service, dana):
 
 def add_board(service, dana):
     note = call("observe", text=f"Prices change weekly. {LINE}", lesson="environment")
-    output = call("add_output", title="Prices", content="3")
+    output = call("add_output", title="Prices", path="prices.md")
+    proof = {"must_have": 1, "quote": "Tea costs 3."}
     no = [verdict("needs_revision", PROSE)]
     script = {
         "g1-commander": [
@@ -91,27 +92,27 @@ def add_board(service, dana):
             KEEP,
             call("report", text=PROSE, review=LINE, confidence=0.9),
         ],
-        "g1.a-researcher": [[note, output, shown(PROSE)]],
+        "g1.a-researcher": [[note, put("prices.md", PROSE), output, finish(PROSE, evidence=[proof])]],
         "d-researcher": [finish(PROSE), *[call("rebut", text=PROSE)] * 2],
         "d.review.1-critic": no,
         "d.reconsider.1-critic": no,
         "d.reconsider.2-critic": no,
         "stuck-researcher": [call("give_up", tried=PROSE, suggestion=LINE)],
-        "t1-writer": [answer(PROSE)],
+        "t2-writer": [answer(PROSE)],
     }
     board = Project(service, saying(script))
+    board.add("hers", type="general", assignee="dana")
+    owner = service.api.get("/api/me")["address"]
+    board.post("hers", "comments", dana, text=f"@{owner} and @writer: {LINE}")
     service.api.post("/api/goals", id="g1", text=f"Explain the shop\n{PROSE}", project=board.id)
     board.add("d", type="data", description=PROSE, tags=["office"])
     board.add("stuck", type="data", retries=0)
-    board.add("hers", type="general", assignee="dana", depends_on=["d"])
-    owner = service.api.get("/api/me")["address"]
-    board.post("hers", "comments", dana, text=f"@{owner} and @writer: {LINE}")
     dana.post("/api/mail", to=owner, title="Prices", text=PROSE)
     service.api.post("/api/skills/s", text="---\nname: s\ndescription: Counting.\n---\nCount.")
     board.until("d", "waiting_human")
     eventually(lambda: board.get("stuck")["status"] in ("escalated", "failed"))
-    eventually(lambda: service.api.get("/api/goals/g1")["waits"] == "acceptance")
-    service.api.post("/api/goals/g1/decisions", decision="approve")
+    board.until("t2", "done")
+    eventually(lambda: service.api.get("/api/goals/g1")["report"])
 
 
 def route_of(path):
@@ -155,8 +156,8 @@ def photograph(page, link):
 def test_every_page_has_names_and_buttons_and_fits_a_phone(service, browsers):
     token = service.api.post("/api/users", name="dana", level="reviewer")["token"]
     dana = Client(service.url, token)
-    add_runs(service, dana)
     add_board(service, dana)
+    add_runs(service, dana)
     page = browsers.open(viewport=PHONE)
     waiting = ["/", f"/workspace?dir={service.fm.repo}"]
     kinds = set(map(kind_of, waiting))
