@@ -23,6 +23,7 @@ _ADDRESS = re.compile(
     rf"|(?<![\w/.-])(?:{_RUN_ROLES})/{_ID}\b(?:/{_WORD})?"
     rf"|(?<![\w/.-]){_WORD}/{TASK_SCOPE_PREFIX}{_WORD}/{_WORD}"
 )
+_APPROVAL_ID = re.compile(rf"(?<=[Aa]pproval) {_ID}\b")  # Only a command needs it.
 _BARE_ID = re.compile(rf"(?<![\w/=-]){_ID}(?![\w/-])")
 
 
@@ -75,7 +76,7 @@ class Names:
 
     def pieces(self, text: str) -> Iterator[Piece]:
         """Split `text` around the runs and meetings that it names, with names for all addresses."""
-        text = without_addresses(text)
+        text = _APPROVAL_ID.sub("", without_addresses(text))
         position = 0
         for match in _BARE_ID.finditer(text):
             if found := self.find(match[0]):

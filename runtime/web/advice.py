@@ -55,7 +55,7 @@ COMMANDS = {
     "task revert": Control("the task's “Revert”", "/tasks/{id}#revert"),
     "task": Control("the task's page", "/tasks/{id}"),
     "trust": Control("“Trust a repository”", "/trust?repo={id}"),
-    "user list": Control("the people", "/settings#people"),
+    "user list": Control("the people", "/settings#users"),
 }
 GROUPS = ("project", "task")  # Their second word is a verb, and no argument.
 # What the forms call each option.

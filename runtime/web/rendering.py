@@ -6,6 +6,7 @@ docs/workbench.md says which filter suits which text.
 import functools
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -26,6 +27,7 @@ from . import advice, markdown
 
 HERE = Path(__file__).parent
 MEDIA = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_CODE = re.compile("`([^`\n]+)`")
 _NAMES = ContextVar[Names]("names")  # For the page being rendered. Macros see none of its values.
 
 
@@ -52,8 +54,15 @@ def _when(time: float, style: str = "ago") -> Markup:
 def _linked(pieces: Iterable[Piece]) -> Markup:
     link = Markup('<a href="{}">{}</a>')
     return Markup().join(
-        link.format(page, visible(text)) if page else visible(text) for text, page in pieces
+        link.format(page, visible(text)) if page else _with_code(text) for text, page in pieces
     )
+
+
+def _with_code(text: str) -> Markup:
+    """Return `text`, with what it has in backticks as code."""
+    parts = _CODE.split(visible(text))  # Every second one was in backticks.
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
 def _told(text: str) -> Markup:
@@ -63,11 +72,6 @@ def _told(text: str) -> Markup:
 
 def _failure(error: object) -> Markup:
     return _linked(advice.in_error(str(error), _NAMES.get()))
-
-
-def _named(text: str) -> str:
-    """As `_told`, for a place that takes no link."""
-    return "".join(piece.text for piece in advice.in_text(text, _NAMES.get()))
 
 
 def _markdown(text: str, *, told: bool = False) -> Markup:
@@ -137,7 +141,6 @@ def _environment() -> jinja2.Environment:
         title_of=_title_of,
         told=_told,
         failure=_failure,
-        named=_named,
         markdown=_markdown,
         gist=_gist,
         arguments=_arguments,

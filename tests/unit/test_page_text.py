@@ -45,6 +45,7 @@ def test_an_address_becomes_a_name_and_a_path_stays(text, named):
     [
         (f"Run {RUN} cannot move.", "Run [“Add it”](/runs/r) cannot move."),
         (f"Meeting {MEETING} is closed.", "Meeting on [“Add it”](/meetings/m) is closed."),
+        ("It waits for approval 9999999999.", "It waits for approval."),
         ("Commit 9999999999 is gone.", None),
         ("See `folkmoot task list`.", "See [the board](/board)."),
         ("See `folkmoot task show t1`.", "See [the task's page](/tasks/t1)."),
@@ -144,6 +145,7 @@ def test_markdown_is_rendered_and_code_keeps_its_marks():
         '<a href="https://example.com/?a=1&amp;b=2"',
     ):
         assert part in html
+    assert markdown.to_text("It gave up: ## Why\nNo `a: ## b`.") == "It gave up: Why No a: ## b."
     assert markdown.to_text("# Done\n- **All** of `__it__` in __a__.py") == (
         "Done All of __it__ in __a__.py"
     )

@@ -34,11 +34,12 @@ PROSE = f"""## Findings
 print({"1234567890 " * 12})
 ```
 """
+WITH_A_BUTTON = "|".join(command.split()[0] for command in advice.COMMANDS)
 FAULTS = {
     "an address": r"human://|\b[a-z]+/([0-9a-f]{10}|task-\w+)\b",
     "a hex id": r"\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}\b",
-    "raw Markdown": r"\*\*|`\w|\]\(|^#+ |^\|.*\|$",
-    "a command": r"\bfolkmoot [a-z]|(?<!\S)--[a-z]{2}",
+    "raw Markdown": r"\*\*|`\w|\]\(|^# |## |^\|.*\|$",
+    "a command": rf"\bfolkmoot ({WITH_A_BUTTON})\b|(?<!\S)--[a-z][a-z]",
 }
 # What is shown just as it is: files, prompts, fields, and an id beside its thing's name.
 WORDS = """() => {
@@ -92,7 +93,9 @@ def add_board(service, dana):
             KEEP,
             call("report", text=PROSE, review=LINE, confidence=0.9),
         ],
-        "g1.a-researcher": [[note, put("prices.md", PROSE), output, finish(PROSE, evidence=[proof])]],
+        "g1.a-researcher": [
+            [note, put("prices.md", PROSE), output, finish(PROSE, evidence=[proof])]
+        ],
         "d-researcher": [finish(PROSE), *[call("rebut", text=PROSE)] * 2],
         "d.review.1-critic": no,
         "d.reconsider.1-critic": no,

@@ -107,7 +107,7 @@ def test_two_owners_edit_the_settings(service, browsers):
     press(one, "Save")
     expect(watcher.get_by_label("Its tries")).to_have_value("8")
     service.api.post("/api/users", name="late")
-    expect(two.locator("#people")).to_contain_text("late")  # The page has caught up.
+    expect(two.locator("#users")).to_contain_text("late")  # The page has caught up.
     press(two, "Save")
     expect(two.get_by_role("alert")).to_contain_text("Its tries is now 8")
     press(two, "Discard my edits")

@@ -102,7 +102,7 @@ def test_broken_settings_are_mended_on_the_settings_page(service, browsers, brok
     page = browsers.open()
     follow(page.locator("#new-run"), "Mend the settings")
     expect(page.locator("#trouble")).to_contain_text(cause)
-    expect(page.locator("#people")).to_be_visible()
+    expect(page.locator("#users")).to_be_visible()
     page.get_by_label("folkmoot.toml").fill(f"{broken}# Still.\n")
     press(page, "Save the file")
     expect(page.get_by_role("alert")).to_contain_text(cause)
