@@ -53,6 +53,11 @@ def headline(text: str, limit: int = 120) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def beginning(text: str, limit: int) -> str:
+    """The start of `text` with its line breaks, which Markdown needs."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     """Return the number with its noun, as in "1 task" or "2,000 tasks"."""
     if number != 1:

@@ -15,7 +15,7 @@ import msgspec
 from ...storage.db.database import Table, Txn, numbered
 from ...storage.db.store import Store
 from ...storage.errors import Conflict, Denied, NotFound
-from ...storage.text import clip, headline
+from ...storage.text import beginning, clip
 from ..agents.budgets import CHARGED_TO, CHARGES
 from ..cards import Card
 from ..kernel.envelope import Body, Envelope, Kind
@@ -418,7 +418,7 @@ class BoardTransaction:
             number=number,
             time=self.now,
             kind=kind,
-            text=headline(text, 300),
+            text=beginning(text.strip(), 300),
             task=task,
             mail=mail,
             project=project,

@@ -38,7 +38,10 @@ def _count(tokens: Sequence[Token] | None) -> int:
 
 
 # A live page is rendered again on each event.
-@cached(LRUCache(10 * MAX_TOKENS, lambda tokens: 100 + _count(tokens)), lock=threading.Lock())
+_PARSED = LRUCache[object, Sequence[Token] | None](10 * MAX_TOKENS, lambda each: 100 + _count(each))
+
+
+@cached(_PARSED, lock=threading.Lock())
 def _parse(text: str) -> Sequence[Token] | None:
     first_line, line_break, rest = visible(text).partition("\n")
     tokens = _PARSER.parse(_QUOTED_HEADING.sub("", first_line) + line_break + rest)

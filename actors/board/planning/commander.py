@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ....storage.errors import Conflict, Denied, Error, NotFound
-from ....storage.text import clip
+from ....storage.text import beginning, clip
 from ...agents.control_tools import commander_tools as tools
 from ...agents.control_tools.board_tools import AskPerson, Proof, Rebut
 from ...agents.prompts import prompt
@@ -177,7 +177,7 @@ def _conclude(board: BoardTransaction, goal: Task, report: tools.Conclude) -> No
     ]
     output = m.AddOutput(task=goal.id, title="report.md", content="\n\n".join(sections))
     thread.add_output(board, goal, output, workspace=None)
-    start = report.text if len(report.text) <= 500 else f"{report.text[:499]}…"
+    start = beginning(report.text, 500)
     goals.brief_people(board, goal, f"My report is ready.\n\n{start}", goal.holder)
     evidence = [Proof(item.number, str(item)[:2000]) for item in must_haves]
     lifecycle.hand_in(board, goal, "Its report is ready.", report.confidence, evidence)
