@@ -16,7 +16,7 @@ MAX_NESTING = 16
 MAX_TOKENS = 10_000
 _SAFE_LINK = re.compile("https?://|mailto:", re.I)
 # The marks of a heading that the runtime's own words precede, as in "It gave up: ## Why".
-_QUOTED_HEADING = re.compile("(?<=[.:] )#{2,6} ")
+_QUOTED_HEADING = re.compile(r"(^@\S+ |[.:] )#{2,6} ")
 # A page has its own first and second headings.
 _TAGS = {"h1": "h3", "h2": "h3", "h3": "h4", "h5": "h4", "h6": "h4"}
 Prose = Callable[[str], Markup]  # Turns a stretch of plain text into HTML.
@@ -44,7 +44,7 @@ _PARSED = LRUCache[object, Sequence[Token] | None](10 * MAX_TOKENS, lambda each:
 @cached(_PARSED, lock=threading.Lock())
 def _parse(text: str) -> Sequence[Token] | None:
     first_line, line_break, rest = visible(text).partition("\n")
-    tokens = _PARSER.parse(_QUOTED_HEADING.sub("", first_line) + line_break + rest)
+    tokens = _PARSER.parse(_QUOTED_HEADING.sub(r"\1", first_line) + line_break + rest)
     inner = [child for token in tokens for child in token.children or ()]
     too_deep = any(token.level + token.nesting > MAX_NESTING for token in (*tokens, *inner))
     return None if too_deep or _count(tokens) > MAX_TOKENS else tokens
