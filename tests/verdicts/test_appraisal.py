@@ -30,7 +30,7 @@ THRESHOLD = '"jest": {"collectCoverage": true, "coverageThreshold": {"global": {
 
 def appraised(trial, code):
     trial.passes(code)
-    return appraisal._appraise(trial.judge, trial.tree)
+    return appraisal._appraise(trial.judge)
 
 
 def script_job(trial, package, heading, lent=(), new=NEW, **settings):

@@ -38,6 +38,7 @@ MAX_NEW_TESTS = 1000
 _NOT_RUN = Report({}, "", exit_code=0)
 _CHANCE = re.compile(r"(?i)\brand|\buuid|\bsleep|thread|\bnow\b|time\.time|setTimeout|go func")
 _GO_TESTS = ("Test", "Example", "Fuzz")
+_UNLOADED = "It does not load or build on the change, so none of its tests run."
 _FAILURES: dict[Kind, str] = {
     "regression": "It passes at the base, and fails on the change.",
     "own_failure": "The change adds or edits it, and it fails.",
@@ -192,7 +193,8 @@ class ChangeRuns:
             self.findings.append(self._reproducible(finding, work.change, whole=True))
         for test, case in confirmed.failed.items():
             self._add_failure(self._kind_of(test, old_tests), test, case, work.change, confirmed)
-        if still := list(failures_among(self._inputs.baseline.others, own.cases)):
+        failed_at_base = sorted(Expectations.after(self._inputs.baseline).may_fail)
+        if still := list(failures_among(failed_at_base, own.cases)):
             message = f"{counted(len(still), 'test')} did not pass at the base either."
             self.findings.append(Finding("failed_before", "note", message, test=still[0]))
         if not own.problem or own.output:  # Otherwise the report is not whole.
@@ -335,7 +337,7 @@ class ChangeRuns:
         finding = Finding(
             kind=kind,
             effect="refutes",
-            message=_FAILURES[kind],
+            message=_FAILURES[kind] if "::" in test else _UNLOADED,
             test=test,
             path="" if test == "." else file_of(test),
             line=lines[0] if lines and kind != "blind_failure" else 0,
