@@ -129,6 +129,8 @@ class OldTests(PairedTests):
         needed = [test for test in loss.tests if not is_within(test, superseded)]
         if not needed:
             return replace(finding, message=f"{loss.how} The requirement supersedes it.")
+        if any(map(self._still_fails, needed)):
+            return replace(finding, message=f"{loss.how} It fails all the same.")
         if all(test in as_they_were and as_they_were[test].outcome == "passed" for test in needed):
             return replace(finding, message=f"{loss.how} Its old form still passes.")
         message = f"{loss.how} Its old form gives no result on the new code."
