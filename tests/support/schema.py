@@ -26,6 +26,7 @@ import msgspec
 from folkmoot.actors.agents.control_tools.by_name import CONTROLS
 from folkmoot.actors.agents.external.effect import SessionMark
 from folkmoot.actors.board.briefing.layers import AgentContext
+from folkmoot.actors.board.main_line.records import AcceptedChange
 from folkmoot.actors.board.messages import Background, Prepared
 from folkmoot.actors.board.reviews.deadlocks import Case
 from folkmoot.actors.cards import Card
@@ -77,6 +78,7 @@ DOCUMENTS = {
 }
 # The other objects that are read back, and the JSON that lies inside a field.
 OBJECTS = {
+    "accepted-changes": list[AcceptedChange],
     "baseline": Baseline,
     "chunks": list[str],
     "context": Link,
