@@ -101,7 +101,13 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
 
     def _operation(self, caller: Caller, study: Study, tree: str) -> StartVerification:
         """A commit is chosen by its tests alone, so no command judges it."""
-        tests = {"faults": 0, "baseline": True, "lint": [], "verify": [], "env": {COLD: new_id()}}
+        tests: dict[str, object] = {
+            "faults": 0,
+            "baseline": True,
+            "lint": [],
+            "verify": [],
+            "env": {COLD: new_id()},
+        }
         choices = Overrides({"tests": tests}).over(self.choices)
         base = study.commit.parent
         if tree == study.end:
