@@ -86,7 +86,7 @@ def _words(tokens: Sequence[Token]) -> str:
         if position in literal:
             words.append(token.markup)
         else:
-            words.append("\n" if token.type.endswith("break") else token.content)
+            words.append(" " if token.type.endswith("break") else token.content)
     return "".join(words)
 
 
