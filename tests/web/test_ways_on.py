@@ -196,3 +196,13 @@ def test_filters_and_the_folder_box_say_what_is_shown(service, browsers):
     page.go_back()
     expect(page.get_by_label("Files")).to_contain_text("a.txt")
     expect(page.get_by_label("Folder", exact=True)).to_have_value("~/a")
+
+
+def test_a_pages_stream_has_names_for_its_notifications_and_a_programs_has_addresses(service):
+    owner = service.api.get("/api/me")["address"]
+    service.api.post("/api/users", name="lee")
+    service.api.post("/api/mail", to="lee", text="Hello.")
+    assert service.event("mail.sent")["text"] == f"From {owner} to human://lee."
+    as_a_page = {"Folkmoot-Session-Key": "any"}
+    shown = service.event("mail.sent", headers=as_a_page)["text"]
+    assert shown == f"From {owner.removeprefix('human://')} to lee."
