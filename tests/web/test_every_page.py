@@ -185,7 +185,7 @@ def test_every_page_has_names_and_buttons_and_fits_a_phone(service, browsers):
     page.goto("/goals/g1")
     report = page.locator("#report")
     expect(report.get_by_role("heading", name="Findings")).to_be_visible()
-    expect(report.get_by_role("link")).to_have_text(["a link"])
+    expect(report.get_by_role("link")).to_have_text(["a link"] * 3)  # No image, and no script.
     expect(report).to_contain_text("<b>No tag</b>")
     page.goto("/notifications")
     expect(page.locator("#notices")).to_contain_text("dana: Prices")
