@@ -75,7 +75,7 @@ class RevertTask(Operation[Reverted], frozen=True):
         if concerns and not self.confirmed:
             raise Unconfirmed(
                 f"Nothing was reverted. {' '.join(concerns)}",
-                "To go on all the same, add --yes.",
+                "If you mean that, add --yes.",
                 confirm_with="confirmed",
             )
         now = load_project(caller, project.id).line
