@@ -128,14 +128,22 @@ def _kind_of(hook: Hook) -> str:
     return "script" if hook.command else "callback"
 
 
-def effect(masked: Callable[[Event], Event]) -> Effect[CallHook]:
+def effect(masked: Callable[[Event], Event], with_names: Callable[[str], str]) -> Effect[CallHook]:
     """Return the effect. Each hook has a pool of its own, so a slow one holds up no other.
 
-    A hook tells a whole team, so it gets each event with its secrets `masked`.
+    A hook tells a whole team, so it gets each event with its secrets `masked`. A chat service
+    shows a webhook's text to people, so that comes `with_names` for addresses and ids.
     """
+
+    def run(call: CallHook, job: Job) -> HookCalled:
+        event = call.event
+        if call.hook.url:
+            event = msgspec.structs.replace(event, text=with_names(event.text))
+        return _call_hook(call, masked(event), job)
+
     return Effect(
         request=CallHook,
-        run=lambda call, job: _call_hook(call, masked(call.event), job),
+        run=run,
         pool=lambda call: (f"hook-{hash(call.hook)}", 2),
         costly=True,
         deadline=TIMEOUT,

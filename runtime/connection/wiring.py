@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 from ...actors.agents import loop
 from ...actors.agents.external.effect import ExternalAgents
 from ...actors.agents.messages import LOOP, PLUGIN
@@ -17,7 +15,6 @@ from ...actors.evidence import appraisal
 from ...actors.evidence.changed_files import mark_change
 from ...actors.kernel.actor import Actor
 from ...actors.kernel.effects import Effect
-from ...actors.kernel.envelope import Event
 from ...actors.meetings import chair
 from ...actors.plugins import hooks
 from ...actors.plugins.host import PluginHost, workspace_of
@@ -30,12 +27,6 @@ from ..home.runtime import Runtime
 from ..launch import board_effects, follow_ups
 from ..operations.catalog import answer_get
 from ..operations.names import Names
-
-
-def _for_a_team(runtime: Runtime, event: Event) -> Event:
-    """Return the event with names in its text, and with its secrets masked."""
-    text = Names(runtime.store).in_text(event.text)
-    return runtime.secrets.hidden_in(msgspec.structs.replace(event, text=text))
 
 
 def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[Any]]]:
@@ -65,7 +56,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         appraisal.effect(store, checks),
         *checks.effects(),
         merging.effect(store, checks),
-        hooks.effect(functools.partial(_for_a_team, runtime)),
+        hooks.effect(runtime.secrets.hidden_in, lambda text: Names(store).in_text(text)),
         merge.effect(store, workspaces, home),
         follow_ups.effect(runtime),
         *board_effects.effects(runtime),

@@ -25,6 +25,7 @@ _ADDRESS = re.compile(
 )
 _APPROVAL_ID = re.compile(rf"(?<=[Aa]pproval) {_ID}\b")  # Only a command needs it.
 _BARE_ID = re.compile(rf"(?<![\w/=-]){_ID}(?![\w/-])")
+_COMMAND = re.compile(r"(\bfolkmoot [^`\n]+)")
 
 
 def name_of(address: str) -> str:
@@ -88,7 +89,11 @@ class Names:
         yield Piece(text[position:])
 
     def in_text(self, text: str) -> str:
-        return "".join(piece.text for piece in self.pieces(text))
+        """Return `text` with names. A command keeps its ids, so that it can still be typed."""
+        parts = _COMMAND.split(text)  # Every second one is a command.
+        for position in range(0, len(parts), 2):
+            parts[position] = "".join(piece.text for piece in self.pieces(parts[position]))
+        return "".join(parts)
 
 
 def _look_up(txn: Txn, id: str) -> Piece | None:

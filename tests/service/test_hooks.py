@@ -50,7 +50,9 @@ def test_every_kind_of_hook_hears_of_a_meeting(fm, receiver):
     assert headers["Folkmoot-Signature"] == f"sha256={signature}"
 
     eventually(lambda: service.metric("hooks_total", outcome="delivered") == 3)
-    assert json.loads((fm.home / "piped.json").read_text())["run"] == called.read_text() == run
+    piped = json.loads((fm.home / "piped.json").read_text())
+    assert piped["run"] == called.read_text() == run
+    assert piped["text"] == service.event("meeting.opened")["text"]
     assert not (fm.home / "owned").exists()
     assert "exited with 3" in service.event("hook.dropped")["text"]
     assert "secret-path" not in json.dumps([service.log(), service.audit()])

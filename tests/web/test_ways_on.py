@@ -95,7 +95,8 @@ def test_a_run_gets_past_a_mistyped_model_missing_trust_and_a_spent_budget(servi
 )
 def test_broken_settings_are_mended_on_the_settings_page(service, browsers, broken, cause):
     file = service.fm.home / "folkmoot.toml"
-    sound = file.read_text()
+    hook = f"{service.url}/HookKey"
+    sound = f'[service]\nrate = 10000\n[[hooks]]\nevents = ["none"]\nurl = "{hook}"\n'
     file.write_text(broken + sound)
     for path in ("/board", "/goals", "/lessons", "/agents", "/cards", "/projects", "/mail"):
         assert service.http.get(path).status_code == 200, path
@@ -103,11 +104,13 @@ def test_broken_settings_are_mended_on_the_settings_page(service, browsers, brok
     follow(page.locator("#new-run"), "Mend the settings")
     expect(page.locator("#trouble")).to_contain_text(cause)
     expect(page.locator("#users")).to_be_visible()
+    shown = page.get_by_label("folkmoot.toml").input_value()
+    assert "HookKey" not in page.content() + shown
     page.get_by_label("folkmoot.toml").fill(f"{broken}# Still.\n")
     press(page, "Save the file")
     expect(page.get_by_role("alert")).to_contain_text(cause)
     assert file.read_text() == broken + sound and len(browsers.refusals()) == 1
-    page.get_by_label("folkmoot.toml").fill(sound)
+    page.get_by_label("folkmoot.toml").fill(shown.removeprefix(broken))
     press(page, "Save the file")
     expect(page.locator("#defaults")).to_be_visible()
     assert file.read_text() == sound

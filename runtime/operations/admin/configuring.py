@@ -14,6 +14,7 @@ from ....actors.meetings.strategy import LIMITS, Strategy
 from ....actors.settings.run import Guardrail
 from ....storage.errors import Error
 from ...config import cards, settings, toml
+from ...config.hidden_urls import HiddenUrls
 from ...config.secret_values import masked_card
 from ...config.settings import Overrides
 from ...config.settings_file import SettingsFile
@@ -96,19 +97,24 @@ class SettingsText(msgspec.Struct, frozen=True):
 
 
 class ShowSettingsFile(Operation[SettingsText], frozen=True):
-    """Show the data directory's folkmoot.toml as it is written, even if it is not valid."""
+    """Show the data directory's folkmoot.toml, even if it is not valid. Hooks' URLs are hidden."""
 
     ROUTE = "GET /api/settings/file"
     NEEDS = "manage"
 
     def perform(self, caller: Caller) -> SettingsText:
-        path = caller.runtime.home / settings.FILE
-        text = toml.read_text(path) if path.exists() else ""
-        return SettingsText(text, hashlib.sha256(text.encode()).hexdigest()[:16])
+        text = _stored_text(caller)
+        version = hashlib.sha256(text.encode()).hexdigest()[:16]
+        return SettingsText(HiddenUrls(text).hide(text), version)
+
+
+def _stored_text(caller: Caller) -> str:
+    path = caller.runtime.home / settings.FILE
+    return toml.read_text(path) if path.exists() else ""
 
 
 class SaveSettingsFile(Operation[SettingsText], frozen=True):
-    """Replace the data directory's folkmoot.toml, if the new text is valid."""
+    """Replace the data directory's folkmoot.toml with valid text. Hidden URLs are kept."""
 
     ROUTE = "POST /api/settings/file"
     NEEDS = "manage"
@@ -121,7 +127,7 @@ class SaveSettingsFile(Operation[SettingsText], frozen=True):
             raise Error("This replaces the whole file.", "Give its `version` in `seen`.")
         with guarded_edit(caller, "the settings", self.seen, ShowSettingsFile().perform):
             if not caller.already_committed:
-                _save(caller, self.text)
+                _save(caller, HiddenUrls(_stored_text(caller)).restore(self.text))
         return ShowSettingsFile().perform(caller)
 
 
