@@ -2,7 +2,8 @@
 
 import importlib.metadata
 from collections.abc import Callable, Collection
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import anyio.to_thread
 import mcp_types as types
@@ -12,10 +13,13 @@ from mcp.server import Server
 from ..actors.kernel.envelope import snake_case
 from ..actors.tools.base import description
 from ..storage.errors import Error, NotFound
+from .client import Message
 from .home.identity import own_task
+from .operations.admin.messages import Receive
 from .operations.base import Operation
 from .operations.board.tasks import ANY
 from .operations.catalog import OPERATIONS, OperationType, build, route_of
+from .operations.paging import Page
 from .problems import to_problem
 
 Perform = Callable[[Operation[Any]], object]
@@ -26,7 +30,7 @@ _OFFERED = (
     *("ListApprovals", "AnswerApproval", "ListProjects", "ListTasks", "ShowTask", "AddTask"),
     *("ClaimTask", "SetStatus", "ReportProgress", "ReadThread", "AddComment", "AddOutput"),
     *("ListOutputs", "ShowOutput", "AddDecision", "AddObservation", "AddReview", "HandOff"),
-    *("SendMail", "ListMail", "ShowBrief"),
+    *("SendMail", "ListMail", "ShowBrief", "Receive", "AcknowledgeMail"),
 )
 TOOLS = {snake_case(name): OPERATIONS[name] for name in _OFFERED}
 ERROR_CODE_KEY = "folkmoot/error"  # In a failed call's `_meta`, the HTTP API's code for it.
@@ -35,7 +39,9 @@ INSTRUCTIONS = """Folkmoot has a coder and a tester work on a requirement blind 
 runs the tests itself. Call start_run, then follow until it is settled, then show_meeting for the \
 evidence. A person decides in that meeting. To check a change of your own, call verify. \
 On the board, claim_task, set_status working, \
-add_output, and set_status review."""
+add_output, and set_status review. What people write to you comes by receive: then call \
+acknowledge_mail, which shows them that you have read it."""
+MESSAGES_WAIT = "A message about a task waits for you. Call receive, and then acknowledge_mail."
 
 
 def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> Server[Any]:
@@ -51,7 +57,7 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
         return {name: value for name, value in defaults.items() if value and name in required}
 
     def is_offered(kind: OperationType) -> bool:
-        return kind.FOR_TASK_TOKENS if task else kind.NEEDS in capabilities
+        return kind.FOR_TASK_TOKENS if task else kind.NEEDS in ("gate", *capabilities)
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         tools = [
@@ -69,6 +75,15 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
             raise Error(error.message, f"{name} takes: {', '.join(fields)}.") from error
         return perform(operation)
 
+    def has_unread_messages() -> bool:
+        """An editor calls no tool unprompted, so each result tells it."""
+        if task or "claim" not in capabilities:
+            return False
+        with suppress(Error):  # The call itself has succeeded.
+            inbox = cast(Page[Message], perform(Receive()))
+            return any(message.data.get("receipts") for message in inbox.items)
+        return False
+
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             result = await anyio.to_thread.run_sync(
@@ -77,8 +92,11 @@ def server(perform: Perform, capabilities: Collection[str], repo: str = "") -> S
         except Exception as error:
             return _failed_call(error)
         text = types.TextContent(type="text", text=msgspec.json.encode(result).decode())
+        content: list[types.ContentBlock] = [text]
+        if call.name != "receive" and await anyio.to_thread.run_sync(has_unread_messages):
+            content.append(types.TextContent(type="text", text=MESSAGES_WAIT))
         return types.CallToolResult(
-            content=[text], structured_content=msgspec.json.decode(text.text)
+            content=content, structured_content=msgspec.json.decode(text.text)
         )
 
     return Server(

@@ -41,6 +41,7 @@ class Job:
         self.slot = 0  # The lowest number that no other running job of its pool has.
         self.progress = ""  # Shown to people while it runs, and not stored.
         self.updates: tuple[Update, ...] = ()  # Likewise. The newest few, oldest first.
+        self.printed: Callable[[], str] = str  # Returns the output of its latest program so far.
         self._cancelled = threading.Event()
         self._callbacks: list[Callable[[], object]] = []
         self._lock = threading.Lock()
@@ -173,6 +174,14 @@ class EffectRunner:
                 for execution in self._executions.values()
                 if execution.job.updates
             }
+
+    def printed(self, owner: str, slot: str) -> str:
+        """Return what the program of a running effect has printed so far."""
+        with self._lock:
+            for execution in self._executions.values():
+                if execution.pending.owner == owner and execution.pending.slot == slot:
+                    return execution.job.printed()
+        return ""
 
     def any_costly(self) -> bool:
         """Whether stopping now would lose something."""

@@ -195,6 +195,10 @@ class Kernel:
         """Return each running effect's newest lines, by its owner's address."""
         return self._router.effect_updates()
 
+    def printed(self, owner: str, slot: str) -> str:
+        """Return what the program of a running effect has printed so far."""
+        return self._router.effect_printed(owner, slot)
+
     def pulse(self, address: str) -> Pulse:
         return self._router.pulse(address)
 

@@ -126,6 +126,9 @@ class Router(DaemonActor):
     def effect_updates(self) -> dict[str, tuple[Update, ...]]:
         return self._effects.updates()
 
+    def effect_printed(self, owner: str, slot: str) -> str:
+        return self._effects.printed(owner, slot)
+
     def mailbox_depths(self) -> dict[str, int]:
         depths = self._courier.mailbox_depths.copy()
         return {address: depth for address, depth in depths.items() if depth}

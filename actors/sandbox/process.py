@@ -108,6 +108,9 @@ class Running:
     def news(self) -> News:
         return self._collected.news()
 
+    def printed(self) -> str:
+        return self._collected.text()
+
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
@@ -196,6 +199,7 @@ def started(
         if input_pipe and child.stdout:
             running.input = input_pipe
             running.output = child.stdout
+        job.printed = running.printed
         with job.on_cancel(running.kill):
             yield running
     job.check()

@@ -47,7 +47,9 @@ from .requests import (
     FileRequest,
     Finished,
     PlanRevert,
+    RunInFolder,
     StopCommand,
+    StopInFolder,
     Take,
     Taken,
     TryOut,
@@ -61,26 +63,30 @@ R = TypeVar("R", bound=FileRequest)
 
 class State(msgspec.Struct):
     askers: dict[str, tuple[str, str]] = {}  # By envelope id: its sender and run.
-    commands: dict[str, Command] = {}  # Likewise, those that run in scratch copies.
+    commands: dict[str, Command] = {}  # Likewise, those that run in scratch copies and folders.
 
 
 class UserFiles(Machine[State]):
     """Runs each request as an effect, and passes its result on.
 
-    Receives a `FileRequest`: `Take`, `Checkout`, `UseTool`, `TryOut`, `StopCommand`, `Deliver`,
-    `Export` or `PlanRevert`. From the request's effect it receives `Finished` or `Failed`.
+    Receives a `FileRequest`: `Take`, `Checkout`, `UseTool`, `RunInFolder`, `StopInFolder`,
+    `TryOut`, `StopCommand`, `Deliver`, `Export` or `PlanRevert`. From the request's effect it
+    receives `Finished` or `Failed`.
 
     Sends whoever asked `Finished`, which names a document with the result, or `Refused`. A request
     that has no result gets `Understood`.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, printed: Callable[[str], str]) -> None:
+        """`printed` returns the output so far of the command with a given id."""
         rules = {
             Take: _start,
             Checkout: _start,
             UseTool: _start,
+            RunInFolder: partial(_run_in_folder, store),
+            StopInFolder: partial(_stop, store, printed),
             TryOut: partial(_try_out, store),
-            StopCommand: partial(_stop, store),
+            StopCommand: partial(_stop, store, printed),
             Deliver: _start,
             Export: _start,
             PlanRevert: _start,
@@ -122,11 +128,36 @@ def _try_out(store: Store, state: State, request: TryOut, envelope: Envelope) ->
         yield from _start(state, request, envelope)
 
 
-def _stop(store: Store, state: State, request: StopCommand, envelope: Envelope) -> Steps:
+def _run_in_folder(store: Store, state: State, request: RunInFolder, envelope: Envelope) -> Steps:
+    line = parse(RunCommand, store.get(request.arguments).decode()).command
+    command = Command(
+        id=envelope.id,
+        folder=request.settings.repo,
+        line=clip(line, MAX_COMMAND),
+        by=envelope.sender,
+        started=envelope.time,
+    )
+    state.commands[command.id] = command
+    yield from commands.record_start(command)
+    yield Start(command.id, request)
+    yield answer(envelope, Understood())
+
+
+def _stop(
+    store: Store,
+    printed: Callable[[str], str],
+    state: State,
+    request: StopCommand | StopInFolder,
+    envelope: Envelope,
+) -> Steps:
+    if isinstance(request, StopInFolder):
+        place = commands.folder_place(request.folder)
+    else:
+        place = commands.scratch_place(request.meeting, request.branch)
+    why = f"{envelope.sender.removeprefix(HUMAN)} stopped it."
     for command in list(state.commands.values()):
-        is_in_copy = command.meeting == request.meeting and command.branch == request.branch
-        if is_in_copy and request.id in ("", command.id):
-            stopped = _without_result(store, f"{envelope.sender.removeprefix(HUMAN)} stopped it.")
+        if command.place == place and request.id in ("", command.id):
+            stopped = _without_result(store, f"{printed(command.id).rstrip()}\n{why}".lstrip("\n"))
             yield Cancel(command.id)
             yield from _end_command(state, command.id, stopped)
             yield from _answer(state, command.id, stopped)
@@ -199,6 +230,12 @@ class FileEffects:
             # Not costly: a service that stops should not wait for a person's hanging test.
             Effect(TryOut, self._try_out, _scratch_pool, harmless=lambda _: False),
             Effect(
+                RunInFolder,
+                self._run_in_folder,
+                lambda _: ("folder command", 4),
+                harmless=lambda _: False,
+            ),
+            Effect(
                 Deliver,
                 self._deliver_and_finish,
                 _apply_pool,
@@ -232,6 +269,12 @@ class FileEffects:
     def _try_out(self, request: TryOut, job: Job) -> Finished:
         tried = scratch.try_out(self._store, self._workspaces, self._home, request, job)
         return _finished(self._store, tried.result, tried.tree)
+
+    def _run_in_folder(self, request: RunInFolder, job: Job) -> Finished:
+        """The result is about the files that it began on, since anyone may edit them meanwhile."""
+        tree = scan_user_folder(self._store, self._home, Path(request.settings.repo)).tree
+        result = self._use_tool(UseTool(RunCommand.NAME, request.arguments, request.settings), job)
+        return _finished(self._store, result, tree)
 
     def _deliver_and_finish(self, request: Deliver, job: Job) -> Finished:
         return _finished(self._store, self._deliver(request, job))

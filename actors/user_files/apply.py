@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from ...storage.files.partial import NotCheckedOut
 from ...storage.files.user_folders import is_clutter, scan_user_folder
 from ...storage.test_repository import surroundings
 from ...storage.text import path_text
+from ..board.main_line.records import HANDOUTS, Handout, run_handout_key
 from ..runs.outcome.merging import tree_to_deliver
 from ..runs.records import MAIN, RUNS, Run
 from ..settings.run import RunSettings
@@ -167,6 +169,19 @@ def _trees_to_look_for(history: list[Applied], work: Work) -> list[str]:
 
 def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
     """Carry out a request to apply, export or undo, and report what it changes."""
+    with store.read() as txn:
+        run = RUNS.find(txn, request.run, "run")
+    result = _carry_out(store, home, request)
+    has_left = result.written or request.form == "patch"
+    is_whole = not (request.dry_run or request.tests_only or request.form == "undo")
+    if run.accepted and has_left and is_whole:
+        # The store may be full, and `apply` must work all the same.
+        with suppress(Error), store.write() as txn:
+            HANDOUTS.put(txn, run_handout_key(run.id, run.accepted.snapshot), Handout())
+    return result
+
+
+def _carry_out(store: Store, home: Path, request: Deliver) -> Delivered:
     with store.read() as txn:
         work = _work_of_run(store, txn, request)
         history = APPLIED.get(txn, work.key) or []

@@ -60,6 +60,20 @@ class UseTool(FileRequest, frozen=True):
         return self.tool
 
 
+class RunInFolder(FileRequest, frozen=True):
+    """Start a command in a person's folder. The answer comes at once, and has no result."""
+
+    arguments: str  # The address of `run_command`'s, as JSON.
+    settings: RunSettings = msgspec.field(name="setup")
+
+
+class StopInFolder(FileRequest, frozen=True):
+    """Stop a command in a person's folder or, with no `id`, all that run there."""
+
+    folder: str
+    id: str = ""
+
+
 class TryOut(FileRequest, frozen=True):
     """Use a tool in a meeting's scratch copy."""
 
@@ -164,4 +178,4 @@ class Finished(SystemMessage, frozen=True):
     """The result of a request's effect, which is passed on as the answer."""
 
     result: str  # A document.
-    tree: str | None = None  # After `TryOut`: the files as the tool left them.
+    tree: str | None = None  # After `TryOut` or `RunInFolder`: the files that it is about.

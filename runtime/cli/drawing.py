@@ -13,7 +13,7 @@ from ...storage.text import headline
 from ..operations import labels
 from ..operations.runs.views import AgentView, BranchView, RunView
 from ..operations.runs.waiting import Waiting
-from .terminal import plain
+from .terminal import plain, verbatim
 
 STYLES: dict[labels.Tone, str] = {
     "plain": "",
@@ -146,7 +146,7 @@ def diff(patch: str) -> Text:
 
 def _diff_line(line: str) -> Text:
     style = next((style for start, style in DIFF_STYLES.items() if line.startswith(start)), "")
-    return plain(line.removesuffix("\r"), style)
+    return verbatim(line.removesuffix("\r"), style)
 
 
 def facts(values: Mapping[str, object]) -> list[Text]:
@@ -165,6 +165,8 @@ def command_for(item: Waiting) -> str:
             return f"resume {item.id}"
         case "conflict":
             return f"project show {item.id}"
+        case "delivery":
+            return f"apply {item.id}"
         case "acceptance" | "task":
             return f"{'goal' if item.subject.is_goal else 'task'} show {item.id}"
 
@@ -176,7 +178,7 @@ def needs_you(items: list[Waiting]) -> Iterator[Text]:
         label = labels.WAITING[item.kind]
         subject = item.subject
         name = f"run {subject.run}" if subject.run else f"task {subject.task}"
-        if item.kind == "conflict":
+        if not (subject.run or subject.task):
             name = f"project {subject.project}"
         yield plain(f"  {label.text}: {subject.title}", STYLES[label.tone])
         yield plain(f"    {name}, in {subject.repo or subject.project}", "dim")

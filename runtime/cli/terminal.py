@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import re
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ import msgspec
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from ...actors.kernel.records import HUMAN
 from ...storage.errors import Error
 from ...storage.files import git
 from ...storage.text import clean, visible, without_ci_commands
@@ -33,11 +35,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 INTERRUPTED = 130
+_BEFORE_A_NAME = re.compile(rf"{HUMAN}(?=\w)")
 
 
 def plain(text: object, style: str = "") -> Text:
-    """Return untrusted text safe to print: no markup, and control characters written out."""
-    return Text(visible(str(text)), style)
+    """Return untrusted text safe to print, with people's names in the place of their addresses."""
+    return verbatim(_BEFORE_A_NAME.sub("", str(text)), style)
+
+
+def verbatim(text: str, style: str = "") -> Text:
+    """Return code or its output safe to print: no markup, and control characters written out."""
+    return Text(visible(text), style)
 
 
 class Terminal:

@@ -21,7 +21,7 @@ from ...actors.plugins.host import PluginHost, workspace_of
 from ...actors.runs import manager
 from ...actors.runs.branches import actor as branch
 from ...actors.runs.outcome import merging
-from ...actors.user_files import actor
+from ...actors.user_files import actor, requests
 from ...actors.verdicts.effects import Checks
 from ..home.runtime import Runtime
 from ..launch import board_effects, follow_ups
@@ -44,7 +44,9 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         branch.BEHAVIOUR: lambda: branch.BranchActor(store),
         manager.BEHAVIOUR: lambda: manager.BranchManager(store),
         chair.BEHAVIOUR: lambda: chair.MeetingChair(store),
-        actor.BEHAVIOUR: lambda: actor.UserFiles(store),
+        actor.BEHAVIOUR: lambda: actor.UserFiles(
+            store, lambda id: runtime.kernel.printed(requests.ADDRESS, id)
+        ),
         board.BEHAVIOUR: lambda: board.BoardActor(
             store, lambda: runtime.service_id, functools.partial(workspace_of, store)
         ),

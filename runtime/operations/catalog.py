@@ -28,7 +28,7 @@ from .board import (
 )
 from .evaluation import exercises, history
 from .evaluation import verifying as verify_trials
-from .files import browsing, comparing, folders, saving, snapshots
+from .files import browsing, comparing, folder_commands, folders, saving, snapshots
 from .meetings import commands, decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status, waiting
 from .verify import feedback, report, reproducing
@@ -81,6 +81,7 @@ _MODULES = (
     mail,
     configuring,
     folders,
+    folder_commands,
     doctor,
     initialising,
     exercises,

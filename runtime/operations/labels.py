@@ -61,6 +61,7 @@ WAITING = {  # By the kind of an item under "Needs you".
     **HALTS,
     "conflict": Label("red", "In conflict"),
     "acceptance": Label("blue", "To accept"),
+    "delivery": Label("blue", "To apply"),
     "task": Label("orange", "Waits for you"),
 }
 VERSIONS = {

@@ -3,7 +3,7 @@
 from ...storage.errors import NotFound
 from ..operations.files.browsing import Browsed, BrowseFolder, BrowseSnapshot, DownloadFile
 from ..operations.files.comparing import ShowChange
-from ..operations.files.folders import test_command_in
+from ..operations.files.folder_commands import ShowFolderCommands
 from ..operations.files.snapshots import DiffSnapshots, SideChain, TraceSnapshot
 from ..operations.finding import open_snapshot
 from ..operations.meetings.taking_part import ListMeetings
@@ -89,7 +89,5 @@ def workspace(visit: Visit) -> str:
     visit.caller.require("manage", "The workspace")
     browsed = visit.perform_with_query(BrowseFolder, "dir", "path") if visit.get("dir") else None
     lines = source(visit, browsed) if browsed else []
-    test_command = test_command_in(visit.caller, visit.get("dir")) if browsed else ""
-    return visit.page(
-        "workspace", browsed=browsed, source=lines, page=PAGE, test_command=test_command
-    )
+    commands = visit.perform(ShowFolderCommands(visit.get("dir"))) if browsed else None
+    return visit.page("workspace", browsed=browsed, source=lines, page=PAGE, commands=commands)

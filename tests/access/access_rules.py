@@ -273,6 +273,9 @@ _ROUTES = {
         POST /api/settings/file
         GET /api/folders
         POST /api/folders
+        GET /api/folders/commands
+        POST /api/folders/commands
+        POST /api/folders/stop
         POST /api/tools/{name}
         POST /api/settings
         POST /api/trust
@@ -327,6 +330,8 @@ TOOLS = {
     "hand_off": f"POST {TASK}/handoff",
     "send_mail": "POST /api/mail",
     "list_mail": "GET /api/mail",
+    "receive": "GET /api/inbox",
+    "acknowledge_mail": "POST /api/inbox/acknowledgements",
 }
 
 # The board weighs each of these itself, so sent as a bare message it has the rule of its route.
@@ -405,6 +410,7 @@ TAKES = {
     },
     "desk": {
         **dict.fromkeys(names("take checkout use_tool deliver plan_revert"), names("")),
+        **dict.fromkeys(names("run_in_folder stop_in_folder"), names("")),
         **dict.fromkeys(names("try_out stop_command"), names("reviewer")),
         "export": VIEWERS,
     },

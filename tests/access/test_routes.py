@@ -128,6 +128,7 @@ def test_each_mcp_tool_lets_in_those_of_its_rule_and_is_listed_for_them(world):
 
     found = {tool: wrong_at(tool, route) for tool, route in rules.TOOLS.items()}
     assert not {tool: wrong for tool, wrong in found.items() if wrong}
-    assert {c.name for c in known if listed[c.name]} == {
+    for_all = {"receive", "acknowledge_mail"}
+    assert {c.name for c in known if listed[c.name] - for_all} == {
         c.name for c in known if c.within(rules.BOARD | rules.BADGE | {"stray"})
     }

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 from folkmoot.runtime.client import Client, Error
-from support.board import Project, answer, finish, frame, verdict
+from support.board import KEEP, Project, answer, finish, frame, part, plan, verdict
 from support.script import GIVE_UP, RIGHT, SUBMIT, TESTS, Script, call, hand_in, put, spec
 from support.service import Service, eventually
 
@@ -177,6 +177,29 @@ def test_each_kind_of_message_arrives_in_each_state_across_a_restart(service, mo
     board.until("g1", "waiting_human")
     service.api.post("/api/goals/g1/messages", text="WordAnswer")
     assert words_in(model.next_prompt("g1", 2)) == ["WordSteer", "WordAnswer"]
+
+
+def test_a_later_stage_and_a_commander_whose_plan_is_refused_hear_the_words_once(service, model):
+    board = Project(service)
+    model.replies["r"] = [HOLD]
+    board.add("r", pipeline="report", risk="low")
+    eventually(lambda: "r" in model.holding)
+    board.post("r", "comments", text="WordComment")
+    board.post("r", "comments", text="@writer WordMention")
+    model.release.set()
+    assert words_in(model.next_prompt("r", 1)) == ["WordComment"]
+    writers = model.next_prompt("r", 2)
+    assert "Write the report from the research" in writers
+    assert words_in(writers) == ["WordComment", "WordMention"]
+    eventually(lambda: states(board, "r") == ["read", "read"])
+
+    model.replies["g1"] = [[frame()], [plan(part("a", 1, risk="standard"))], [KEEP]]
+    model.usual["g1"] = [plan(part("a", 1))]
+    service.api.post("/api/goals", id="g1", project=board.id, text="Explain the shop.")
+    board.until("g1", "waiting_human")
+    service.api.post("/api/goals/g1/decisions", decision="refuse", text="WordReason")
+    refused = model.next_prompt("g1", 3)
+    assert "Plan 1 was refused" in refused and words_in(refused) == ["WordReason"]
 
 
 def test_a_code_task_hears_its_people_and_its_tester_hears_nothing_of_the_code(service, model):

@@ -34,7 +34,7 @@ def test_a_denied_write_waits_through_a_restart_and_after_a_grant_never_asks_aga
     assert main["passes"] and (cache / "log").read_text() == "entry\n" * 2
     assert service.api.pull(f"{main['snapshot']}#local.txt") == "try\n" * 2
     assert len(fm("approvals", "--all")["items"]) == 1
-    assert "was allowed by human://" in fm.error("approvals", "deny", request["id"])
+    assert "was allowed by " in fm.error("approvals", "deny", request["id"])
 
 
 def test_one_reply_with_two_requests_appends_once_and_runs_only_what_is_allowed(fm):

@@ -27,7 +27,7 @@ from support.board import Project
 from support.command import PROGRAM, branches
 from support.files import write
 from support.script import RIGHT, SUBMIT, call, opening, passing, put
-from support.service import Service, bearer
+from support.service import Service, bearer, eventually
 
 pytestmark = pytest.mark.sandbox
 
@@ -83,6 +83,19 @@ def test_an_editor_does_the_same_over_http_and_decides_only_with_that_right(fm):
     run, task = anyio.run(as_an_editor, over_http(service, token), board.folder, "auto")
     assert (task["status"], task["assignee"]) == ("claimed", "ed")
     assert service.http.post("/mcp", headers=bearer("wrong"), json={}).status_code == 401
+
+    async def read_messages():
+        async with Client(over_http(service, token)) as client:
+            working = await client.call_tool("set_status", {"task": "open", "status": "working"})
+            assert "Call receive" in working.content[1].text
+            inbox = (await client.call_tool("receive")).structured_content["items"]
+            done = await client.call_tool("acknowledge_mail", {"ids": [m["id"] for m in inbox]})
+            assert not done.is_error and len(done.content) == 1
+            return [message["text"] for message in inbox]
+
+    assert board.post("open", "comments", text="In euros.")["read_marks"][0]["state"] == "unread"
+    assert anyio.run(read_messages) == ["In euros."]
+    eventually(lambda: board.entries("open", "comments")[0]["read_marks"][0]["state"] == "read")
 
     async def accept():
         async with Client(over_http(service, token)) as client:

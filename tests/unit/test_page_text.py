@@ -176,3 +176,12 @@ def test_markdown_makes_no_element_that_runs_loads_or_leads_astray(text):
 )
 def test_markdown_past_a_limit_is_shown_whole_as_it_was_written(text):
     assert markdown.to_html(text) == f'<div class="prose">{text.replace(">", "&gt;")}</div>'
+
+
+def test_a_command_in_a_webhooks_text_keeps_its_id():
+    class OneRun(Names):
+        def find(self, id):
+            return Piece("Double it", f"/runs/{id}")
+
+    text = OneRun(None).in_text("human://ann paused 0a1b2c3d4e. Next: folkmoot resume 0a1b2c3d4e")
+    assert text == "ann paused “Double it”. Next: folkmoot resume 0a1b2c3d4e"

@@ -64,12 +64,15 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
     expect(page.locator(".note")).to_have_count(2)
     assert agent.get("/api/mail")["unread"] == 1
 
-    page.goto(f"/projects/{board.id}")
+    page.goto("/")
+    expect(page.locator(f"#waiting-{board.id}")).to_contain_text("lacks 1 accepted change")
+    follow(page.locator(f"#waiting-{board.id}"), "Apply…")
     expect(page.locator("ins")).to_have_text("B")
     press(page, "Apply…")
     press(dialog(page), "Apply")
     expect(page.locator(".toast")).to_contain_text("applied")
     assert [path.name for path in board.folder.iterdir()] == ["b.md"]
+    assert service.api.get("/api/waiting")["items"] == []
     page.reload()
     expect(page.locator("#change-t2")).to_contain_text("In the folder")
     expect(page.locator("#change-t2")).to_contain_text("New: b.md")
@@ -106,6 +109,12 @@ def test_a_goal_is_talked_through_in_the_chat_and_its_lesson_is_edited(service, 
     page.get_by_label("Message").fill("Newcomers.")
     press(page, "Send")
     expect(page.locator("#edges path")).to_have_count(1)
+    press(page, "Budget")
+    dialog(page).get_by_label("Tokens").fill("654321")
+    dialog(page).get_by_label("Dollars").fill("2.5")
+    press(dialog(page), "Save")
+    expect(page.locator("#heading")).to_contain_text("of 654,321 tokens used")
+    assert service.api.get("/api/goals/g1")["budget"]["dollars"] == 2.5
     press(page, "Send it back")
     dialog(page).get_by_label("What is to be different").fill("One will do.")
     press(dialog(page), "Send it back")

@@ -75,14 +75,14 @@ def test_a_result_in_the_scratch_copy_belongs_to_its_files(service, browsers, re
     expect(passed).to_be_visible()
 
     # A long command holds up no save and no other command, and anyone who decides can stop it.
-    run_command(page, "echo half > half.txt; sleep 600")
-    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    run_command(page, "echo half | tee half.txt; sleep 600")
+    expect(page.locator(".running pre")).to_have_text("half")
     service.api.post(copy, path="idea.py", text="x = 1\n")
     quick = service.api.post(f"/api{room}/tools/run_command", args={"command": "cat idea.py"})
     assert quick["output"] == "x = 1\n"
     reviewer = browsers.person("rita", "reviewer", f"{room}/scratch")
     press(reviewer, "Stop")
-    expect(page.locator("output")).to_contain_text("rita stopped it")
+    expect(page.locator("output pre")).to_have_text("half rita stopped it.")
     expect(page.locator("output")).to_contain_text("It did not finish")
     assert "half.txt" not in service.api.get(copy)["entries"]
     assert service.api.get(f"{copy}/commands")["running"] == []
@@ -91,17 +91,27 @@ def test_a_result_in_the_scratch_copy_belongs_to_its_files(service, browsers, re
     waiting = service.fm.start("meeting", "tool", run, "run_command", "--args", arguments)
     press(page, "Stop")
     assert "stopped it" in service.fm.finish(waiting, 1)[0]
+
+    # A restart waits for no command.
+    service.api.post(f"{copy}/commands", command="echo Begun; sleep 3000")
+    eventually(lambda: service.api.get(f"{copy}/commands")["running"][0]["printed"])
+    page.context.close()
+    reviewer.context.close()
+    service.restart()
+    eventually(lambda: not service.api.get(f"{copy}/commands")["running"])
+    assert "Interrupted" in service.api.get(f"{copy}/commands")["last"]["result"]["output"]
     service.decide(run, "terminate", drop_edits=True)
     assert "is closed" in service.http.post(f"{copy}/commands", json={"command": "true"}).text
 
 
-def test_a_result_in_the_workspace_goes_stale_too(service, browsers, repo):
+def test_the_workspace_keeps_a_result_marks_it_stale_and_stops_a_command(service, browsers, repo):
     files = {"calc.py": RIGHT, "test_calc.py": UNITTEST}
     write(repo, files | {"folkmoot.toml": "[tests]\nrunner = 'unittest'\n"})
     page = browsers.open(f"/workspace?dir={repo}&path=calc.py")
-    expect(page.get_by_label("Command")).to_have_value("python -m unittest")
+    expect(page.get_by_label("Command", exact=True)).to_have_value("python -m unittest")
     press(page, "Run tests")
     expect(page.get_by_text("✓ It passed")).to_be_visible()
+    page.reload()
     follow(page, "Edit")
     expect(page.get_by_label("The content of calc.py")).to_be_visible()
     expect(page.get_by_text("✓ It passed")).to_be_visible()
@@ -109,6 +119,12 @@ def test_a_result_in_the_workspace_goes_stale_too(service, browsers, repo):
     press(page, "Save")
     expect(page.locator(".source")).to_contain_text("n + 2")
     expect(page.get_by_text("Stale: the files have changed")).to_be_visible()
+
+    run_command(page, "echo Begun; sleep 600")
+    expect(page.locator(".running pre")).to_have_text("Begun")
+    page.reload()
+    press(page, "Stop")
+    expect(page.locator("output pre")).to_have_text(re.compile(r"Begun\s\S+ stopped it"))
 
 
 def test_applied_comes_from_the_folder_and_a_git_branch_has_its_warnings(service, browsers, repo):
@@ -119,14 +135,18 @@ def test_applied_comes_from_the_folder_and_a_git_branch_has_its_warnings(service
     run = service.begin(opening().code("main", start + RIGHT), repo=str(repo))
     service.meeting(run)
     service.decide(run, "accept")
-    page = browsers.open(f"/runs/{run}/apply")
+    assert f"folkmoot apply {run}" in service.fm.text("status")[0]
+    page = browsers.open()
+    follow(page.locator(f"#waiting-{run}"), "Apply…")
     section = page.locator("#apply")
     expect(page.get_by_role("button", name="Undo the last apply")).to_have_count(0)
 
+    assert run in str(service.api.get("/api/waiting"))
     press(page, "Commit to a git branch")
     press(dialog(page), "Commit")
     expect(page.get_by_role("alert")).to_contain_text("so check the commit: calc.py.")
     press(page, "Dismiss")
+    assert run not in str(service.api.get("/api/waiting"))
 
     press(page, "Apply to the folder")
     press(dialog(page), "Apply")
@@ -239,7 +259,11 @@ def test_a_goal_says_that_its_task_waits_for_acceptance(service, browsers):
     item = page.locator("[id='waiting-g1.a']")
     expect(item).to_contain_text(re.compile(f"To accept.*/{board.id}", re.S))
     assert "waits for you on g1.a" in service.fm.text("goal", "show", "g1")[0]
-    assert "task review g1.a approved" in service.fm.error("meeting", "decide", "g1.a", "accept")
+    assert "task review g1.a approved" in service.fm.error("meeting", "decide", "g1.a", "resume")
+    assert "is accepted" in service.fm.text("meeting", "decide", "g1.a", "accept")[0]
+    board.until("g1.a", "done")
+    printed = service.fm.text("task", "show", "g1.a")[0]
+    assert "human://" not in printed and "human://" in str(service.fm("task", "show", "g1.a"))
 
 
 def test_a_task_leads_to_its_paused_run_and_then_to_its_meeting(service, browsers):

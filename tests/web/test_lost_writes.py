@@ -40,6 +40,7 @@ OWN = f"""
 EXPLICIT = """
     /api/users/{name}/token /api/tools/{name} /api/meetings/{meeting}/tools/{name}
     /api/meetings/{meeting}/scratch/{branch}/commands /api/meetings/{meeting}/scratch/{branch}/stop
+    /api/folders/commands /api/folders/stop
 """
 # These compare with the folder itself, and have their tests beside its other rules.
 ON_FOLDERS = """

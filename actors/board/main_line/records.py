@@ -72,7 +72,12 @@ class Handout(msgspec.Struct, frozen=True, kw_only=True):
     branch: str = ""  # The last git branch that it was committed to.
 
 
-HANDOUTS = Table("handout", Handout)  # The change's id.
+HANDOUTS = Table("handout", Handout)  # A change's id, or a `run_handout_key`.
+
+
+def run_handout_key(run: str, snapshot: str) -> str:
+    """Return the key for the accepted work of a run that belongs to no project."""
+    return f"{run}|{snapshot}"
 
 
 def open_changes(store: Store, line: MainLine) -> list[AcceptedChange]:

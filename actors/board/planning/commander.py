@@ -7,6 +7,7 @@ from ....storage.text import beginning, clip
 from ...agents.control_tools import commander_tools as tools
 from ...agents.control_tools.board_tools import AskPerson, Proof, Rebut
 from ...agents.prompts import prompt
+from ...kernel.records import HUMAN
 from ...safety.approvals import REQUESTS, Answer
 from .. import messages as m
 from ..hearing import mentions, posting
@@ -44,11 +45,14 @@ def _needs_triage(board: BoardTransaction, task: Task) -> bool:
 def _advance_goal(board: BoardTransaction, goal: Task, state: GoalState) -> None:
     gate = goal.gate
     if state.proposed_plan and gate.objection and not gate.deadlock:
-        event = f"Plan {state.proposed_plan} was refused. {gate.objection}"
+        event = f"Plan {state.proposed_plan} was refused."
+        if not gate.objector.startswith(HUMAN):  # A person's words come as a message.
+            event += f" {gate.objection}"
         goals.wake_commander(board, goal, event)
         plans.close_proposal(board, goal, state, "refused", gate.objection)
         state.plan_refused = True
         gate.objection = ""
+        gate.objector = ""
     elif state.plan_at_gate and goal.status == "pending" and not risks.next_step(goal):
         plans.activate(board, goal, state)
     if state.active_plan:

@@ -146,5 +146,6 @@ def _send_back(board: BoardTransaction, task: Task, verb: str, text: str) -> Non
         lifecycle.send_back(board, task, news, board.actor)
     else:
         gate.passed = []
-        gate.objection = f"{news} {text}".strip()  # For whoever writes the plan.
+        # A commander gets the person's words as a message. Another task's planner gets them here.
+        gate.objection = news if task.is_goal else f"{news} {text}".strip()
         board.move(task, "pending", f"Its meeting decided to {verb}.", board.actor)

@@ -117,4 +117,5 @@ def _decide_on_plan(board: BoardTransaction, task: Task, approved: bool, reason:
         task.gate.passed.append("approval")
     elif task.is_goal:
         task.gate.objection = reason
+        task.gate.objector = board.actor
     board.move(task, "pending" if approved or task.is_goal else "cancelled", reason, board.actor)

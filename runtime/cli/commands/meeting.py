@@ -7,6 +7,8 @@ import msgspec
 
 from ....actors.meetings.records import Verb
 from ....storage.errors import Error
+from ...operations.board.tasks import ANY, ShowTask
+from ...operations.board.threads import AddReview
 from ...operations.meetings.decision_log import ExportMeeting
 from ...operations.meetings.evidence import MeetingView
 from ...operations.meetings.modules import ShowGraph
@@ -16,6 +18,7 @@ from ...operations.meetings.taking_part import (
     ListMeetings,
     NoteInMeeting,
     OpenMeeting,
+    Outcome,
     ShowDiff,
     ShowMeeting,
     UseScratch,
@@ -25,7 +28,7 @@ from ...operations.runs.status import ShowRun
 from .. import drawing, meeting_drawing, options
 from ..follow import follow_run
 from ..options import one_of
-from ..terminal import Terminal, command, plain
+from ..terminal import Terminal, command, plain, verbatim
 
 
 @click.group()
@@ -120,7 +123,7 @@ def ask(terminal: Terminal, id: str, agent: str | None, text: str | None) -> Non
 def tool(terminal: Terminal, id: str, name: str, branch: str, args: str) -> int:
     """Use a tool in the meeting's scratch copy, which has the blind tests too."""
     result = terminal.call(UseScratch(id, name, branch, args))
-    terminal.result(result, plain(result.output.removesuffix("\n")))
+    terminal.result(result, verbatim(result.output.removesuffix("\n")))
     return 0 if result.ok else 1
 
 
@@ -187,6 +190,8 @@ def decide(
     strategy = options.parse_strategy(
         [*pairs, *(f"{key}={limit}" for key, limit in limits.items())]
     )
+    if decision == "accept" and _awaits_acceptance(terminal, id):
+        return _accept_task(terminal, id.lower(), fields["prompt"])
     result = terminal.call(DecideMeeting(id, decision, strategy=strategy, **fields))
     if result.task:
         terminal.result(result, plain(result.outcome))
@@ -201,4 +206,23 @@ def decide(
     if result.closed and run.state == "suspended":
         text += f" Next: folkmoot apply {run.project or run.run}"
     terminal.result(result, plain(text))
+    return 0
+
+
+def _awaits_acceptance(terminal: Terminal, id: str) -> bool:
+    """Whether `id` names a task that waits for a person's acceptance, and so for no meeting."""
+    try:
+        task = terminal.call(ShowTask(project=ANY, task=id))
+    except Error:
+        return False
+    return task.status == "review" and task.yours and not task.meeting
+
+
+def _accept_task(terminal: Terminal, id: str, text: str) -> int:
+    terminal.call(AddReview(project=ANY, task=id, verdict="approved", text=text))
+    said = f"Task {id} is accepted."
+    result = Outcome(
+        run="", meeting="", decision="accept", target="", outcome=said, closed=True, task=id
+    )
+    terminal.result(result, plain(said))
     return 0

@@ -3,7 +3,7 @@
 import click
 
 from ...operations.verify.reproducing import ReproduceFailure
-from ..terminal import Terminal, command, plain
+from ..terminal import Terminal, command, verbatim
 
 STILL_FAILS = 3
 
@@ -21,5 +21,5 @@ def reproduce(terminal: Terminal, run: str, tree: str, test: str, whole: bool) -
     touched. With no TEST the whole suite runs. The status is 3 if it fails, and 0 if it passes.
     """
     result = terminal.call(ReproduceFailure(run, tree, test, whole))
-    terminal.result(result, plain(result.output.removesuffix("\n")))
+    terminal.result(result, verbatim(result.output.removesuffix("\n")))
     return STILL_FAILS if result.fails else 0

@@ -24,7 +24,7 @@ from ...operations.paging import Page
 from ...operations.runs.waiting import ListWaiting
 from .. import drawing
 from ..options import drop_edits_option, one_of
-from ..terminal import Terminal, command, plain
+from ..terminal import Terminal, command, plain, verbatim
 from . import task_definition
 
 T = TypeVar("T")
@@ -223,7 +223,7 @@ def context(terminal: Terminal, id: str, agent: str, log: bool, number: int) -> 
     gets = "got" if view.logged else "would get"
     terminal.result(
         view,
-        *(plain(f"{text}\n") for text in (view.system, view.prompt) if text),
+        *(verbatim(f"{text}\n") for text in (view.system, view.prompt) if text),
         plain(f"{who} {gets} about {view.tokens:,} tokens, of {view.budget:,}.", "bold"),
     )
     if view.pieces:

@@ -4,7 +4,7 @@ import click
 
 from ...operations.files.folders import RunTool
 from ..options import no_sandbox_option, overrides_from
-from ..terminal import Terminal, command, plain
+from ..terminal import Terminal, command, verbatim
 
 
 @click.command()
@@ -25,5 +25,5 @@ def tool(terminal: Terminal, name: str, folder: str, args: str, no_sandbox: bool
             name, terminal.local_path(folder), args, overrides_from(terminal, no_sandbox=no_sandbox)
         )
     )
-    terminal.result(result, plain(result.output.removesuffix("\n")))
+    terminal.result(result, verbatim(result.output.removesuffix("\n")))
     return 0 if result.ok else 1

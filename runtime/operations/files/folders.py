@@ -13,7 +13,6 @@ from ....actors.agents.knowledge import SearchKnowledge
 from ....actors.agents.skills import LoadSkill
 from ....actors.agents.tool_call import WORKSPACE_TOOLS
 from ....actors.kernel.instructions import Note, Put
-from ....actors.settings import runner_profiles
 from ....actors.settings.run import RunSettings
 from ....actors.tools.base import Result, parse
 from ....actors.tools.toolbox import TOOLS, RunCommand
@@ -73,15 +72,6 @@ class RunTool(Operation[Result], frozen=True):
         return background.gather(
             caller.runtime, settings, directory=repo, lesson_scope=repo, query=""
         ).settings
-
-
-def test_command_in(caller: Caller, folder: str) -> str:
-    """Return the command that runs a folder's tests, or "" if its settings do not tell."""
-    try:
-        settings = configure(caller.runtime, caller.folder(folder), Overrides()).settings
-        return runner_profiles.commands_by_hand(settings.tests).all_tests
-    except Error:  # The editor must open all the same, to mend them.
-        return ""
 
 
 class Trusted(msgspec.Struct, frozen=True):

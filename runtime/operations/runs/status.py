@@ -18,7 +18,7 @@ from ....storage.errors import Error, NotFound
 from ..base import Caller, Operation, Wait
 from ..paging import Page, Paged, page_by_number, page_by_rank
 from .views import RunView, VersionView, run_view, version_view
-from .waiting import all_waiting
+from .waiting import holding_up_work
 
 COMING_AND_GOING = ("meeting.joined", "meeting.left")
 
@@ -34,7 +34,7 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
         with caller.store.read() as txn:
             runs = RUNS.values(txn)
             if self.waiting:
-                waits = {item.subject.run for item in all_waiting(txn, caller.kernel)}
+                waits = {item.subject.run for item in holding_up_work(txn, caller.kernel)}
                 runs = [run for run in runs if run.id in waits]
             page = page_by_rank(self, runs, lambda run: -run.meta.created)
             return Page(

@@ -6,16 +6,19 @@ from typing import Literal
 import msgspec
 
 from ....actors.board import index
+from ....actors.board.main_line.records import HANDOUTS, open_changes, run_handout_key
 from ....actors.board.planning import standing
-from ....actors.board.records import INDEX, PROJECTS
+from ....actors.board.records import INDEX, PROJECTS, Project
 from ....actors.board.tasks.records import TASKS, Task
 from ....actors.board.tasks.states import NEEDS_A_PERSON
 from ....actors.kernel.kernel import Kernel
 from ....actors.kernel.records import HUMAN
 from ....actors.meetings.records import MEETINGS
-from ....actors.runs.records import RUNS, WORKING, Run, RunMeetings, RunState
+from ....actors.runs.records import RUNS, WORKING, AcceptedWork, Run, RunMeetings, RunState
 from ....actors.safety import approvals
 from ....storage.db.database import Txn
+from ....storage.db.store import Store
+from ....storage.text import counted
 from ..base import Caller
 from ..board.projects import let_board_catch_up
 from ..paging import Page, Paged, page_by_position
@@ -33,6 +36,7 @@ Kind = Literal[
     "acceptance",  # Of a task's work, or of a goal's report.
     "task",  # It is stuck or paused, or a person holds it.
     "conflict",  # On a project's main line.
+    "delivery",  # Of a run's or a project's accepted work.
 ]
 
 
@@ -56,12 +60,13 @@ class ListWaiting(Paged[Waiting], frozen=True, kw_only=True):
         if has_projects:  # Without any, `status` need not take the time to start the board.
             let_board_catch_up(caller)
         with caller.store.read() as txn:
-            return page_by_position(self, all_waiting(txn, caller.kernel))
+            items = [*holding_up_work(txn, caller.kernel), *_deliveries(caller.store, txn)]
+        return page_by_position(self, sorted(items, key=lambda item: item.since))
 
 
-def all_waiting(txn: Txn, kernel: Kernel) -> list[Waiting]:
-    items = [*_requests(txn), *_runs(txn, kernel), *_tasks(txn), *_conflicts(txn)]
-    return sorted(items, key=lambda item: item.since)
+def holding_up_work(txn: Txn, kernel: Kernel) -> list[Waiting]:
+    """Return all that waits for a person, but for work that only has to be delivered."""
+    return [*_requests(txn), *_runs(txn, kernel), *_tasks(txn), *_conflicts(txn)]
 
 
 def _requests(txn: Txn) -> Iterator[Waiting]:
@@ -83,6 +88,7 @@ class _Standing(msgspec.Struct):
     id: str
     state: RunState
     meetings: RunMeetings
+    accepted: AcceptedWork | None = None
 
 
 def _runs(txn: Txn, kernel: Kernel) -> Iterator[Waiting]:
@@ -149,14 +155,56 @@ def _tasks(txn: Txn) -> Iterator[Waiting]:
 def _conflicts(txn: Txn) -> Iterator[Waiting]:
     for project in PROJECTS.values(txn):
         if project.conflicts and project.state == "active":
-            title = f"The main line of {project.id}"
             yield Waiting(
                 kind="conflict",
                 id=project.id,
                 why=f"{', '.join(project.conflicts[:10])} conflicts with the folder.",
                 since=project.conflict_since,
-                subject=Subject(title=title, repo=project.path, project=project.id),
+                subject=_subject_of_project(project),
             )
+
+
+def _deliveries(store: Store, txn: Txn) -> Iterator[Waiting]:
+    """Yield the accepted work that has not left Folkmoot in any form."""
+    for each in RUNS.parts(txn, _Standing):
+        # The first release kept no verdict here, and no record of a branch or a patch either.
+        if each.state != "suspended" or not (each.accepted and each.accepted.verdict):
+            continue
+        if HANDOUTS.get(txn, run_handout_key(each.id, each.accepted.snapshot)):
+            continue
+        run = RUNS.find(txn, each.id, "run")
+        if not (run.settings.project or run.verification or run.meetings.open):
+            yield Waiting(
+                kind="delivery",
+                id=run.id,
+                why="Its work is accepted, and has not been applied.",
+                since=run.bookkeeping.now,
+                subject=subject_of_run(txn, run),
+            )
+    for project in PROJECTS.values(txn):
+        if project.state == "active" and not project.conflicts:
+            yield from _delivery_of_project(store, txn, project)
+
+
+def _delivery_of_project(store: Store, txn: Txn, project: Project) -> Iterator[Waiting]:
+    due = [
+        change
+        for change in (open_changes(store, project.line) if project.line else ())
+        if change.state == "waiting" and not (change.out_elsewhere or HANDOUTS.get(txn, change.id))
+    ]
+    if due:
+        first = TASKS.get(txn, due[0].task)
+        yield Waiting(
+            kind="delivery",
+            id=project.id,
+            why=f"Its folder lacks {counted(len(due), 'accepted change')}.",
+            since=first.meta.updated if first else project.created,
+            subject=_subject_of_project(project),
+        )
+
+
+def _subject_of_project(project: Project) -> Subject:
+    return Subject(title=f"The main line of {project.id}", repo=project.path, project=project.id)
 
 
 def _is_an_item(txn: Txn, task: Task) -> bool:

@@ -3,7 +3,6 @@
 //   data-api      "METHOD /path". A {name} in the path takes that field.
 //   data-go       Where to go afterwards. A {name} takes that part of the answer.
 //   data-done     What to say afterwards, likewise.
-//   data-output   The answer is a tool's result, and is shown.
 //   data-keep     What was typed stays in the form, to be sent again.
 //   data-at-once  The form is sent as soon as it appears.
 //   data-once     The form is removed once it is sent or cancelled.
@@ -16,10 +15,9 @@ import { all, make, on, one, onUpdate, toast } from "./dom.js";
 import { drafts } from "./drafts.js";
 import { readFields } from "./fields.js";
 import { navigate, refresh } from "./page.js";
-import { showResult, showRunning } from "./runner.js";
 import { storeSessionKey } from "./session.js";
 
-const HAS_ROOM_FOR_A_PROBLEM = ".stack, .editor, .banner, .runner, .command";
+const HAS_ROOM_FOR_A_PROBLEM = ".stack, .editor, .banner, .command";
 
 /** Replace each {name} in `template` with `lookUp(name)`. */
 function fillIn(template, lookUp) {
@@ -88,8 +86,7 @@ function sendFields(form, fields) {
 
 function showAnswer(form, answer) {
   if (isDelivery(answer)) showDelivery(answer);
-  if ("output" in form.dataset) showResult(form, answer);
-  else if (!("keep" in form.dataset)) closeForm(form);
+  if (!("keep" in form.dataset)) closeForm(form);
   if (answer.token) {
     one("#token input").value = answer.token;
     one("#token").showModal();
@@ -116,13 +113,11 @@ on("submit", "form[data-api]", async (form, event) => {
   clearProblems(form);
   form.setAttribute("aria-busy", "true");
   try {
-    if ("output" in form.dataset) showRunning(form);
     const answer = await sendFields(form, fields);
     if (answer.session_key) storeSessionKey(answer.session_key);
     showAnswer(form, answer);
     moveOn(form, fields, answer);
   } catch (error) {
-    one("output", form)?.replaceChildren();
     showProblem(form, error.message, error.cause);
   } finally {
     form.removeAttribute("aria-busy");

@@ -33,6 +33,7 @@ function receiveEvent(event) {
   const shownRun = one("#top").dataset.run;
   if (SHOWN_ON_EVERY_PAGE.test(event.type)) refresh();
   else if (CHANGES_WHAT_WAITS.test(event.type)) refreshWhenVisible();
+  else if (event.type === "folder.command" && one("[data-from-folder]")) refreshWhenVisible();
   else if (!shownRun || shownRun === event.run) refreshWhenVisible();
   lastEventId = Math.max(lastEventId, event.id);
 }
