@@ -182,7 +182,7 @@ def test_each_kind_of_message_arrives_in_each_state_across_a_restart(service, mo
 def test_a_later_stage_and_a_commander_whose_plan_is_refused_hear_the_words_once(service, model):
     board = Project(service)
     model.replies["r"] = [HOLD]
-    board.add("r", pipeline="report", risk="low")
+    board.add("r", type="report", risk="low")
     eventually(lambda: "r" in model.holding)
     board.post("r", "comments", text="WordComment")
     board.post("r", "comments", text="@writer WordMention")

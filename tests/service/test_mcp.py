@@ -91,7 +91,7 @@ def test_an_editor_does_the_same_over_http_and_decides_only_with_that_right(fm):
             inbox = (await client.call_tool("receive")).structured_content["items"]
             done = await client.call_tool("acknowledge_mail", {"ids": [m["id"] for m in inbox]})
             assert not done.is_error and len(done.content) == 1
-            return [message["text"] for message in inbox]
+            return [message["text"] for message in inbox if message["topic"] == "mentioned"]
 
     assert board.post("open", "comments", text="In euros.")["read_marks"][0]["state"] == "unread"
     assert anyio.run(read_messages) == ["In euros."]
