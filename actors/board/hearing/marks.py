@@ -37,6 +37,12 @@ def refresh(board: BoardTransaction, task: Task) -> None:
         _show(board, task, message, outlook(board, task, message))
 
 
+def give_up(board: BoardTransaction, task: Task, message: Message, why: str) -> None:
+    """Mark a message that leaves the task before it was read."""
+    if not message.is_read:
+        _show(board, task, message, unheard(message.to, why))
+
+
 def doubt_work_if_unread(task: Task) -> None:
     """Have work that was handed in without a person's message wait for a person, at any risk."""
     is_doubtful = any(_casts_doubt(task, message) for message in task.unread_messages)

@@ -23,14 +23,17 @@ def deliver(board: BoardTransaction, task: Task, comment: Comment) -> None:
     for name in names:
         _deliver_to(board, task, comment, name)
     is_persons = board.actor.startswith(HUMAN)
-    if is_persons and not names and not marks.is_in_persons_hands(task):
+    # Within a sentence, an @ that fits nobody is more likely a word, such as @property.
+    names_someone = any(_is_role(task, name) or board.address_of(name) for name in names)
+    is_addressed = names_someone or bool(_MENTION.match(comment.text))
+    if is_persons and not is_addressed and not marks.is_in_persons_hands(task):
         _to_worker(board, task, comment, "")
     board.put_entry(task, comment)
 
 
 def _deliver_to(board: BoardTransaction, task: Task, comment: Comment, name: str) -> None:
     address = board.address_of(name)
-    if name in MAKERS and CODE in _types_needed(task):
+    if _is_role(task, name):
         _to_role(board, task, comment, name)
     elif not address:
         why = f"There is nobody called {name} here, so this did not go to them."
@@ -38,6 +41,10 @@ def _deliver_to(board: BoardTransaction, task: Task, comment: Comment, name: str
     elif address != board.actor and address not in comment.mentions:
         comment.mentions.append(address)
         _to_address(board, task, comment, address)
+
+
+def _is_role(task: Task, name: str) -> bool:
+    return name in MAKERS and CODE in _types_needed(task)
 
 
 def _to_address(board: BoardTransaction, task: Task, comment: Comment, address: str) -> None:

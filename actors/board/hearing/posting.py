@@ -126,6 +126,7 @@ def _keep(board: BoardTransaction, task: Task, message: Message) -> bool:
         if not spare:
             return False
         messages.remove(spare[0])
+        marks.give_up(board, task, spare[0], TOO_MANY)
     messages.append(message)
     board.mark_changed(task)
     return True

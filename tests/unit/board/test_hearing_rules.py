@@ -65,6 +65,8 @@ def test_a_name_that_nobody_has_is_reported_but_not_in_code(at_work):
     assert at_work.read_steers("a") == []
     say(at_work, "Use `@property`.")
     assert at_work.read_steers("a") == [f"{OWNER} writes: Use `@property`."]
+    say(at_work, "Use @cache too.")
+    assert at_work.read_steers("a") == [f"{OWNER} writes: Use @cache too."]
 
 
 def test_a_stages_agent_gets_its_mention_when_its_stage_comes(board):
@@ -128,6 +130,14 @@ def test_only_people_write_to_a_runs_agents(board):
 def test_a_notice_to_a_worker_that_is_not_at_work_says_so(at_work):
     at_work.send(m.SendMail(to="writer", text="Hello.", kind="notice"))
     assert at_work.read(MAILS, "m1").read_mark.state == "unheard"
+
+
+def test_an_agents_message_that_gives_way_to_a_persons_is_marked_unheard(at_work):
+    at_work.attach("ann")
+    assert say(at_work, "@researcher Hello.", by="ann")[0][0] == "unread"
+    for number in range(MAX_MESSAGES):
+        at_work.send(m.AddComment(task="a", text=f"Word {number}."))
+    assert at_work.entries("a", Comment)[0].read_marks[0].state == "unheard"
 
 
 def test_past_the_limit_a_message_is_not_passed_on_until_some_are_read(at_work):
