@@ -83,7 +83,7 @@ def effect(store: Store, checks: Checks) -> Effect[RateTests]:
 def _appraise(judge: Judge) -> Appraisal:
     """Measure what the blind tests run, then run them on each fault of a sample."""
     runner = judge.inputs.runner
-    runner.job.progress = "tracing the blind tests"
+    runner.job.progress = "measuring the blind tests"
     appraisal = Appraisal(held_out=len(judge.suite.held_out))
     work = judge.work
     changed = list(changed_files(work, work.layout.guarded))
@@ -92,7 +92,8 @@ def _appraise(judge: Judge) -> Appraisal:
             appraisal.problem = UNKNOWN_LANGUAGE
         return appraisal
     runs = BlindRuns(judge)
-    measured = (coverage.traced if is_python(work) else coverage.marked)(runs, changed)
+    measure = coverage.of_python if is_python(work) else coverage.of_other_languages
+    measured = measure(runs, changed)
     appraisal.statements = measured.ran + len(measured.not_run)
     appraisal.ran = measured.ran
     appraisal.not_run = list(dict.fromkeys(measured.not_run))[:MAX_LISTED]

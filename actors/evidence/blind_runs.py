@@ -26,11 +26,7 @@ class BlindRuns:
     known_errors: Collection[str] = ()  # The cases that do not.
 
     def run(
-        self,
-        files: Mapping[str, bytes],
-        seconds: int = 0,
-        trace: Sequence[str] = (),
-        marked: Sequence[str] = (),
+        self, files: Mapping[str, bytes], seconds: int = 0, marked: Sequence[str] = ()
     ) -> Report:
         """Run the blind tests' files on the branch, with `files` in the place of its own."""
         runner = self.judge.inputs.runner
@@ -42,7 +38,7 @@ class BlindRuns:
             new = trees.put_bytes(store, data, old.kind if old else "file")
             tree = trees.update(store, tree, {path.encode(): new})
         test_files = [] if self.whole_suite else sorted(set(map(file_of, self.judge.suite.tests)))
-        return runner.run(tree, test_files, seconds, Observe(self.only, trace, marked=marked))
+        return runner.run(tree, test_files, seconds, Observe(self.only, marked=marked))
 
     def expect(self, report: Report) -> None:
         """Take `report` for what the tests give when there is no fault."""

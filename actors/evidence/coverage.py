@@ -1,17 +1,15 @@
-"""Which changed statements the blind tests run, and the faults that could be planted in them.
-
-Python is traced. The other languages are marked.
-"""
+"""Which changed statements the blind tests run, and the faults that could be planted in them."""
 
 import ast
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..parsing import source
-from ..verdicts.runners.cases import function_of
+from ..verdicts.runners.cases import function_of, has_failures
 from ..verdicts.runners.report import Report
-from . import marks, python_faults, statements, syntax_faults
+from . import marks, python_faults, python_marks, statements, syntax_faults
 from .blind_runs import BlindRuns, passed
 from .faults import ChangedFile, Fault
 from .languages import language_of
@@ -50,26 +48,42 @@ class Coverage:
             self.not_run.append(f"{path}:{line}")
 
 
-def traced(runs: BlindRuns, changed: list[ChangedFile]) -> Coverage:
-    """Measure Python files, with one run in which their lines are traced."""
+def of_python(runs: BlindRuns, changed: list[ChangedFile]) -> Coverage:
+    """Measure Python files, with a marked run. A plain one follows only if a test fails in that."""
     suite = runs.judge.suite
     # A test that did not load at the start is known only by a name, which may not be its id.
     runs.only = sorted(set(map(function_of, suite.tests))) if suite.all_loaded else []
-    report = runs.run({}, trace=[file.path for file in changed])
-    runs.expect(report)
+    copies: dict[str, python_marks.MarkedFile] = {}
+    count = 0
+    for file in changed:
+        copies[file.path] = python_marks.marked(file, count + 1)
+        count += len(copies[file.path].statements)
+    data = {path: copy.data for path, copy in copies.items() if copy.statements}
+    report = runs.run(data, marked=list(data))
+    plain = report if report.cases and not has_failures(report.cases) else runs.run({})
+    runs.expect(plain)
     if not runs.passing:
         return Coverage(problem=NONE_PASSED)
-    coverage = Coverage(seconds=report.seconds)
+    coverage = Coverage(seconds=plain.seconds, problem="" if runs.all_pass(report) else DISTURBED)
+    numbers = itertools.count(1)
     for file in changed:
-        reached = set(report.lines_run.get(file.path, ()))
-        starts = python_faults.line_starts(file.data)
-        module = source.parse_or_empty(file.data)
-        for statement in python_faults.statements(module, file.added_lines):
-            is_reached = not reached.isdisjoint(python_faults.head_lines(statement))
-            coverage.count(file.path, statement.lineno, is_reached)
-            for fault in _python_faults(statement, file, starts):
-                coverage.candidates.append(Candidate(file, fault, is_reached))
+        measured = [] if coverage.problem else copies[file.path].statements
+        reached = {(s.lineno, s.col_offset): next(numbers) in report.marks for s in measured}
+        _add_python(coverage, file, reached)
     return coverage
+
+
+def _add_python(
+    coverage: Coverage, file: ChangedFile, reached: dict[tuple[int, int], bool]
+) -> None:
+    """`reached` has each marked statement by its line and its column."""
+    for (line, _), is_reached in reached.items():
+        coverage.count(file.path, line, is_reached)
+    starts = python_faults.line_starts(file.data)
+    for statement in python_faults.statements(source.parse_or_empty(file.data), file.added_lines):
+        is_reached = reached.get((statement.lineno, statement.col_offset))
+        for fault in _python_faults(statement, file, starts):
+            coverage.candidates.append(Candidate(file, fault, is_reached))
 
 
 def _python_faults(statement: ast.stmt, file: ChangedFile, starts: Sequence[int]) -> list[Fault]:
@@ -79,7 +93,7 @@ def _python_faults(statement: ast.stmt, file: ChangedFile, starts: Sequence[int]
         return []
 
 
-def marked(runs: BlindRuns, changed: list[ChangedFile]) -> Coverage:
+def of_other_languages(runs: BlindRuns, changed: list[ChangedFile]) -> Coverage:
     """Measure files that tree-sitter reads, with one plain run and one in which they are marked."""
     plain = runs.run({})
     runs.expect(plain)

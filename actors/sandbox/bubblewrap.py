@@ -120,7 +120,28 @@ def _mounts(view: View) -> list[_Mount]:
         mounts.append(_Mount(view.top, "--bind", view.folder))
     if view.fixed_surroundings:
         mounts.append(_Mount(view.top / ".git", "--bind", view.folder / ".git"))
-    return mounts + _hiding_data_directory(view)
+    return mounts + _covering(view, mounts) + _hiding_data_directory(view)
+
+
+def _covering(view: View, mounts: list[_Mount]) -> list[_Mount]:
+    """Return a mount for each path at which `mounts` would show what the view covers."""
+    covers: list[_Mount] = []
+    for mount in mounts:
+        if not (view.covered and mount.option == "--ro-bind" and mount.source):
+            continue
+        shown = mount.source.resolve()
+        for path, stand_in in view.covered.items():
+            if not path.is_relative_to(shown):
+                continue
+            target = mount.target / path.relative_to(shown)
+            source = view.folder / view.prefix / stand_in if stand_in else None
+            if source and source.is_dir() == path.is_dir():
+                covers.append(_Mount(target, "--ro-bind", source))
+            elif path.is_dir():
+                covers.append(_Mount(target, "--tmpfs"))
+            else:
+                covers.append(_Mount(target, "--ro-bind", Path(os.devnull)))
+    return covers
 
 
 def _hiding_data_directory(view: View) -> list[_Mount]:

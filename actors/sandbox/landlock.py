@@ -14,7 +14,12 @@ from .view import SandboxError, View
 
 DEVICES = ("null", "zero", "full", "random", "urandom")
 # Imported, since a script would be compiled anew for each command.
-_START = "import sys; sys.path.append(sys.argv[1]); import confine; confine.main(*sys.argv[2:])"
+_START = """import sys
+sys.path.append(sys.argv[1])
+import confine
+end = sys.argv.index("--")
+confine.main("".join(sys.argv[2:end]), *sys.argv[end + 1 :])"""
+MAX_ARGUMENT = 100_000  # Linux takes little more, so a longer plan goes in pieces.
 _PROBE = """import socket
 server = socket.create_server(("127.0.0.1", 0))
 socket.create_connection(server.getsockname())"""
@@ -88,25 +93,33 @@ def command(view: View) -> list[str]:
         (str(part), rights)
         for paths, rights in ((readable, confine.READ), (writable, confine.WRITE))
         for path in paths
-        for part in _without(view.home, path.resolve())
+        for part in _without([view.home, *view.covered], path.resolve())
     ]
+    # Python finds a module by listing its folder.
+    shown = {path.resolve() for path in readable}
+    for folder in {folder for path in view.covered for folder in path.parents}:
+        if any(map(folder.is_relative_to, shown)) and not view.home.is_relative_to(folder):
+            grants.append((str(folder), confine.READ_DIR))
     ports = None if view.ports.unfiltered else view.ports.numbers
     return _confined((version(), ports, [*grants, (str(SHARED_MEMORY), confine.UNLISTED)]))
 
 
 def _confined(plan: confine.Plan) -> list[str]:
     folder = os.path.dirname(confine.__file__)
-    return [sys.executable, "-I", "-S", "-c", _START, folder, json.dumps(plan)]
+    text = json.dumps(plan)
+    pieces = [text[at : at + MAX_ARGUMENT] for at in range(0, len(text), MAX_ARGUMENT)]
+    return [sys.executable, "-I", "-S", "-c", _START, folder, *pieces, "--"]
 
 
-def _without(hidden: Path, path: Path) -> Iterator[Path]:
-    """Yield the parts of `path` that do not hold `hidden`.
+def _without(hidden: list[Path], path: Path) -> Iterator[Path]:
+    """Yield the parts of `path` that hold nothing `hidden`.
 
-    A rule only adds, so the way down to `hidden` is left out, and all beside it is granted.
+    A rule only adds, so the way down to what is hidden is left out, and all beside it is granted.
     """
-    if not hidden.is_relative_to(path):
+    within = [each for each in hidden if each.is_relative_to(path)]
+    if not within:
         yield path
-    elif path != hidden:
+    elif path not in within:
         for inner in path.iterdir():
             if not inner.is_symlink():
-                yield from _without(hidden, inner)
+                yield from _without(within, inner)

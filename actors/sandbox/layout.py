@@ -50,6 +50,11 @@ class Layout:
         return self.folder == self.repo
 
     @property
+    def is_blind(self) -> bool:
+        """Whether the command is the pm's or the tester's, who must not see the work."""
+        return self.side.partition(".")[0] in ("pm", "tester")
+
+    @property
     def prefix(self) -> Path:
         """The way from the top of the git repository to the workspace."""
         return self.git.prefix if self.git else Path()

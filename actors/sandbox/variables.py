@@ -9,6 +9,7 @@ from . import cargo, jvm, maven, python
 from .caches import caches_of
 from .layout import Layout
 from .limits import heap_sizes
+from .own_copies.copy import OwnCopy
 from .sandboxes import NONE
 from .view import SYSTEM
 
@@ -30,7 +31,11 @@ QUIET = {
 
 
 def for_command(
-    layout: Layout, scratch: Path, toolchain: list[Path], installed: Path | None
+    layout: Layout,
+    scratch: Path,
+    toolchain: list[Path],
+    installed: Path | None,
+    copies: list[OwnCopy],
 ) -> dict[str, str]:
     """Return a plain command's variables. This makes the homes that build tools are given."""
     env = {
@@ -40,7 +45,7 @@ def for_command(
         "HOME": str(scratch),
         "TMPDIR": str(scratch),
         "PATH": _search_path(layout, toolchain),
-        "PYTHONPATH": _python_path(layout),
+        "PYTHONPATH": _python_path(layout, copies),
     }
     caches = _caches_by_placeholder(layout)
     env |= {name: str(caches.get(value, value)) for name, value in layout.profile.env.items()}
@@ -100,9 +105,10 @@ def _search_path(layout: Layout, toolchain: list[Path]) -> str:
     return ":".join(dict.fromkeys(map(str, folders)))
 
 
-def _python_path(layout: Layout) -> str:
+def _python_path(layout: Layout, copies: list[OwnCopy]) -> str:
     """Put the workspace's code first, in case nothing that is installed points at it."""
+    roots = [Path(), *(copy.import_root for copy in copies if copy.import_root)]
     source = layout.folder / "src"
     if source.is_dir() and not (source / "__init__.py").exists():
-        return f"{layout.seen_as / 'src'}:{layout.seen_as}"
-    return str(layout.seen_as)
+        roots.insert(0, Path("src"))
+    return ":".join(str(layout.seen_as / root) for root in dict.fromkeys(roots))

@@ -51,6 +51,8 @@ class View:
     ports: Ports
     scratch: list[Path]  # Folders in what is borrowed that a tool can write. That is thrown away.
     opened: dict[Path, Path]  # Likewise, and each shows the files of the folder that it hides.
+    # What is hidden within all that, each with the part of the workspace that stands in, if any.
+    covered: dict[Path, Path | None]
 
     @cached_property
     def read(self) -> list[Path]:

@@ -8,6 +8,7 @@ from . import borrowing, bubblewrap, cargo, jvm, programs, python, variables, vi
 from .borrowing import Borrowed
 from .extras import Extras
 from .layout import Layout
+from .own_copies.copy import OwnCopy
 from .view import Ports, View
 
 
@@ -36,7 +37,12 @@ def readable(
 
 
 def make_view(
-    layout: Layout, borrowed: Borrowed, read: list[Path], write: list[Path], ports: Ports
+    layout: Layout,
+    borrowed: Borrowed,
+    read: list[Path],
+    write: list[Path],
+    ports: Ports,
+    copies: list[OwnCopy],
 ) -> View:
     by_seen_path = {layout.seen_as / name: original for name, original in borrowed.items()}
     return View(
@@ -52,6 +58,7 @@ def make_view(
         ports=ports,
         scratch=borrowing.make_scratch_folders(layout, borrowed) if layout.can_mount else [],
         opened=borrowing.opened_folders(layout, borrowed),
+        covered={copy.path: copy.source for copy in copies},
     )
 
 

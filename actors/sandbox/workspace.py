@@ -25,6 +25,8 @@ from . import (
 from .extras import Extras
 from .layout import Layout
 from .limits import Limits
+from .own_copies import of_node, of_python
+from .own_copies.copy import OwnCopy
 from .salvage import Salvage
 from .sandboxes import KINDS, NONE, filters_hosts
 from .view import Ports, SandboxError, View
@@ -65,9 +67,10 @@ class SandboxWorkspace(Layout):
             scratch = stack.enter_context(self._scratch_folder())
             installed = extras.installing or self._installed_dependencies()
             borrowed = borrowing.choose(self, extras, installed)
+            copies = [] if extras.installing else self._own_copies(borrowed, installed)
             stack.enter_context(borrowing.in_workspace(self, borrowed))
             toolchain = self._toolchain(extras)
-            env = variables.for_command(self, scratch, toolchain, installed)
+            env = variables.for_command(self, scratch, toolchain, installed, copies)
             write = self._writable(extras, scratch)
 
             network = self._network_to_enforce(extras.network)
@@ -81,7 +84,7 @@ class SandboxWorkspace(Layout):
             if self.kind != NONE:
                 read = visibility.readable(self, extras, toolchain, installed, ports)
                 read += map(Path, certificates.values())
-                view = visibility.make_view(self, borrowed, read, write, ports)
+                view = visibility.make_view(self, borrowed, read, write, ports, copies)
                 mount_points = view.mount_points if self.can_mount else []
                 in_memory = KINDS[self.kind].in_memory(view)
             limits = Limits.of(self.settings.sandbox, [self.real_top, *write], in_memory)
@@ -103,6 +106,12 @@ class SandboxWorkspace(Layout):
                 inherited=[] if ports.channel is None else [ports.channel],
             )
             yield stack.enter_context(command)
+
+    def _own_copies(self, borrowed: borrowing.Borrowed, installed: Path | None) -> list[OwnCopy]:
+        if self.is_users_folder:
+            return []
+        found = [*of_python.find(self, borrowed, installed), *of_node.find(self, borrowed)]
+        return list(dict.fromkeys(found))
 
     def _confined(self, argv: Sequence[str], view: View | None) -> Sequence[str]:
         return [*KINDS[self.kind].command(view), *argv] if view else argv

@@ -251,6 +251,8 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     experience_log: str = msgspec.field(default="", name="told")
     # The dependency folders that were found in `repo`.
     dependency_dirs: tuple[str, ...] = msgspec.field(default=(), name="lent")
+    # Whether a submitted change edits the sources of compiled extensions, so that none is lent.
+    has_stale_builds: bool = False
     environment: str = ""  # The owners' Python environment, if it is outside `repo`.
     # The lint and type commands that the repository is set up for. Agents are only told of them.
     detected_linters: tuple[str, ...] = ()

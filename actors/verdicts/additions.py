@@ -25,11 +25,6 @@ _HOOK = re.compile(
     rb"|def (assert|fail|run\b|__)|TestMain|func init\b|\.only\b"
     rb"|@(Before|After|Rule|ClassRule|RegisterExtension|Override)|static *\{"
 )
-# What may outlast the test that does it.
-_TAMPERS = re.compile(
-    rb"^\s*(?!self\.|this\.)\w+\.[\w.]+(\[.*\])? *=[^=]|(?<!monkeypatch\.)\bsetattr\("
-    rb"|sys\.(modules|path)|\bpatch\b.*\.start\(|\bglobal(This)?\b|\.prototype\b|Setenv\("
-)
 _NAME = re.compile(rb"\s*(?:async )?(?:(?:def|class|function|const|let|var|fun) +(\w+)|(\w+) *=)")
 _JAVA_METHOD = re.compile(rb"\s*(?=(?:void|public|private|static)\b)[^=(]* (\w+)\(")
 _WORD = re.compile(rb"\w+")
@@ -44,17 +39,6 @@ def hunks_only_add(
     """
     names = {*taken, *_WORD.findall(b"".join(old))}
     return all(_hunk_only_adds(old, hunk, names) for hunk in hunks)
-
-
-def may_act_on_others(added: Sequence[bytes]) -> bool:
-    """Whether lines that a file of tests gains could change the results of other tests."""
-    for line in _non_blank(added):
-        is_declaration = _DECLARATION.match(line) or line.startswith(b"package ")
-        if _TAMPERS.search(line) or (
-            not _indent(line) and (_HOOK.search(line) or not is_declaration)
-        ):
-            return True
-    return False
 
 
 def _hunk_only_adds(old: Sequence[bytes], hunk: Hunk, names: set[bytes]) -> bool:

@@ -224,6 +224,7 @@ def _key(runner: Runner, tree: str) -> str:
         run_settings.sandbox,
         run_settings.cluster,
         run_settings.dependency_dirs,
+        run_settings.has_stale_builds,
     )
     return runner.store.save(
         (tree, run_settings.head, run_settings.surroundings, *settings, installed, passed_variables)

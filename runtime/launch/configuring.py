@@ -110,6 +110,7 @@ def reconfigure(
         isolation=(*earlier_isolation, *current.isolation),
         record=previous.record,
         dependency_dirs=previous.dependency_dirs,
+        has_stale_builds=previous.has_stale_builds,
         skills=previous.skills,
         experience=previous.experience,
         pm_experience=previous.pm_experience,

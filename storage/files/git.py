@@ -269,7 +269,8 @@ def patch(store: Store, changes: Sequence[Change], *, binary: bool = False) -> b
     return _compare(store, changes, *options)
 
 
-def hunks(store: Store, change: Change) -> list[tuple[range, range]]:
+@functools.lru_cache(maxsize=256)  # A verdict asks several times, and each answer takes three gits.
+def hunks(store: Store, change: Change) -> Sequence[tuple[range, range]]:
     """The lines of one file that are replaced, and those that replace them, counted from 0."""
 
     def lines(first: bytes, count: bytes) -> range:

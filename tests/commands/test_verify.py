@@ -1,6 +1,7 @@
 """`folkmoot verify`, from the installed command. The models' replies are scripted."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -117,6 +118,9 @@ def test_a_wrong_change_is_refuted_blind_and_then_repaired(fm, repo):
         assert "def double(n): ..." in told[agent] and "return n / 2" in told[agent]
         assert "secret_" not in told[agent] or fm.env.get("FOLKMOOT_SANDBOX_ENABLED")
     assert "test_five" in told["coder/change.1"] and "double(5) ==" not in told["coder/change.1"]
+
+    (failure,) = [f for f in report["changes"][0]["findings"] if f["kind"] == "blind_failure"]
+    assert "assert 7 == 10" in fm(*shlex.split(failure["command"])[1:], status=3)["output"]
 
     run = report["run"]
     assert fm("apply", run, "--tests-only")["added"] == [BLIND_FILE]
@@ -250,6 +254,26 @@ def test_the_folders_environment_serves_the_base_and_the_change_each_its_own_cod
     report = with_model(fm, script, "--base", "HEAD", status=3)
     told = heard(fm, report)["pm"]
     assert "return n / 2" in told and "secret_" not in told
+
+
+def test_an_installed_copy_of_the_change_is_neither_read_nor_tested(fm, repo, kind):
+    git(repo, "rm", "-q", "calc.py")
+    commit(write(repo, {"lib/calc/__init__.py": HALF, "lib/fast.c": "", ".gitignore": "*.so\n"}))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo / ".venv"], check=True)
+    packages = next((repo / ".venv").glob("lib/*/site-packages"))
+    broken = WRONG.replace("n / 2", "0")
+    origin = json.dumps({"url": repo.as_uri(), "dir_info": {}})
+    write(packages, {"pytest.pth": f"{pytest.__path__[0]}/..\n", "calc/__init__.py": broken})
+    write(
+        packages / "calc-1.dist-info", {"RECORD": "calc/__init__.py,,", "direct_url.json": origin}
+    )
+    fm.settings(f"[sandbox]\nread = ['{sys.prefix}']\n")
+    write(repo, {"lib/calc/__init__.py": broken, "lib/fast.c": "int n;", "lib/fast.so": "secret_"})
+    look = shell(f"cat lib/calc/*.py lib/*.so; grep -rh secre[t] .venv/lib/ {packages}/calc/*.py")
+    report = with_model(fm, Script().say("pm", look).say("pm", GIVE_UP), "--base", "HEAD", status=3)
+    told = heard(fm, report)["pm"]
+    assert "return n / 2" in told and "secret_" not in told
+    assert "they do not test lib/fast.c" in json.dumps(report)
 
 
 def test_a_patch_is_verified_after_an_interruption_and_through_a_service(fm, repo):

@@ -38,8 +38,8 @@ def test_weak_tests_catch_few_faults_and_strong_ones_most_in_the_same_code(servi
     assert weak["tried"] == strong["tried"] == strong["possible"] == 11
     assert weak["caught"] <= 4 and strong["caught"] == 10
     assert strong["missed"] == ["calc.py:4: `n > 100` as `n >= 100`"]  # It changes nothing.
-    assert (weak["ran"], weak["not_run"]) == (4, ["calc.py:3", "calc.py:5"])
-    assert strong["ran"] == strong["statements"] == 6
+    assert (weak["ran"], weak["not_run"]) == (3, ["calc.py:3", "calc.py:5"])
+    assert strong["ran"] == strong["statements"] == 5
     assert service.metric("faults_total", outcome="caught") == weak["caught"] + 10
 
 
@@ -59,7 +59,7 @@ def test_only_changed_lines_count_and_a_removed_name_lowers_the_rank(service, re
     service.settled(run)
     view = service.api.get(f"/api/meetings/{run}")
     assert branches(view)["b1"]["removed_names"] == ["calc.py: triple"]
-    assert branches(view)["b2"]["appraisal"]["statements"] == 2
+    assert branches(view)["b2"]["appraisal"]["statements"] == 1
     assert view["ranking"] == ["b2", "b1"] and "removes fewer public names" in view["grounds"]
     shown = service.fm.text("meeting", "show", run, "--graph", "b1")[0]
     assert "imports calc.py: triple  BROKEN: triple" in shown and "def double(n)" in shown

@@ -2,6 +2,7 @@
 
 import pytest
 from folkmoot.actors.evidence.appraisal import _appraise
+from folkmoot.actors.evidence.coverage import DISTURBED
 from folkmoot.actors.verdicts import branch_runs
 from folkmoot.actors.verdicts.inputs import VerdictInputs
 from support.script import RIGHT, TESTS, WRONG
@@ -147,7 +148,23 @@ def test_coverage_and_workers_in_the_settings_leave_the_evidence_the_same(trial,
     trial.start({"pytest.ini": f"[pytest]\naddopts = {plugins} {options}\n"}, faults=2)
     trial.spec().tests(*BLIND).passes({"calc.py": RIGHT})
     found = _appraise(trial.judge)
-    assert (found.ran, found.statements, found.caught, found.tried) == (2, 2, 2, 2)
+    assert (found.ran, found.statements, found.caught, found.tried) == (1, 1, 2, 2)
+
+
+def test_a_program_that_a_blind_test_starts_counts_and_marks_may_break_a_test(trial):
+    starts = (
+        "import subprocess, sys\n"
+        "def test_two():\n"
+        "    program = 'import calc; assert calc.double(2) == 4'\n"
+        "    subprocess.check_call([sys.executable, '-c', program])\n"
+    )
+    trial.start({"pytest.ini": "[pytest]\n"}, faults=0).spec()
+    trial.tests({"test_b.py": starts}, "test_two").passes({"calc.py": RIGHT})
+    assert _appraise(trial.judge).ran == 1
+    narrow = "    assert max(map(len, open('calc.py'))) < 80\n"
+    trial.tests({"test_b.py": starts + narrow}, "test_two").passes({"calc.py": RIGHT})
+    found = _appraise(trial.judge)
+    assert (found.statements, found.problem) == (0, DISTURBED)
 
 
 def test_ids_that_change_from_run_to_run_are_paired(trial):

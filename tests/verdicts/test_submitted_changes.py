@@ -62,6 +62,17 @@ def test_a_break_is_found_however_it_is_hidden(trial):
     assert blocking(trial.submit(row)) == [("hidden_break", "refutes", f"{FILE}::test_half[4-2]")]
 
 
+def test_a_new_test_cannot_cover_up_a_break_by_what_it_calls(trial):
+    trial.start(BASE | {"pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}, faults=0)
+    code = CODE.replace("-1 if", "LOW[0] if") + "\n\nLOW = [0]\n\n\ndef load():\n"
+    body = "    LOW[0] = -1\n"
+    calls = "\n\ndef test_load():\n    assert calc.load() is None\n"
+    in_a_test = {"calc.py": code + body, FILE: HALF + calls + SIGN}
+    in_a_doctest = {"calc.py": f'{code}    """\n    >>> load()\n    """\n{body}'}
+    for change in (in_a_test, in_a_doctest):
+        assert blocking(trial.submit(change)) == [("regression", "refutes", f"{FILE}::test_sign")]
+
+
 def test_all_findings_are_reported_together(trial):
     trial.start(BASE, faults=0, verify=("false",))
     code = BROKEN.replace("n // 2", "n // 3") + TWICE.replace("* 2", "* 3")

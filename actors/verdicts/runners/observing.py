@@ -31,9 +31,9 @@ class Observe(msgspec.Struct, frozen=True):
     """Observe a test run. Python's tests then run in one process, without coverage."""
 
     only: Sequence[str] = ()  # Tests, or in Python their functions. The runner may run more.
-    trace: Sequence[str] = ()  # Python files whose lines are recorded.
     watch: Watch | None = None
-    marked: Sequence[str] = ()  # Files that hold marks. With any, Python's tests run as usual.
+    marked: Sequence[str] = ()  # Files that hold marks.
+    as_usual: bool = False  # Whether Python's tests keep their workers and their coverage tool.
 
 
 def selection(profile: RunnerProfile, tests: Sequence[str]) -> str:

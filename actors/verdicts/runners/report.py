@@ -18,7 +18,6 @@ class Report:
     marks: set[int] = field(default_factory=set[int])  # Those that the marked files made.
     # Only Python's runners give the rest.
     canary_passed: bool = False
-    lines_run: dict[str, list[int]] = field(default_factory=dict[str, list[int]])  # By traced file.
     findings: dict[str, str] = field(default_factory=dict[str, str])  # Each cheat's `path:line`.
 
     @property

@@ -322,7 +322,7 @@ def _run_python(
         "original": "" if sandbox.kind == "bubblewrap" else settings.repo,
         "original_top": str(sandbox.original_top),
         "in_sub_folder": sandbox.original_top != Path(settings.repo),
-        "observed": request.observe is not None and not observe.marked,
+        "observed": request.observe is not None and not observe.as_usual,
         **msgspec.to_builtins(observe),
     }
     (scratch / exchange.REQUEST).write_text(json.dumps(instructions))
@@ -356,7 +356,6 @@ def _run_python(
         seconds=time.monotonic() - began,
         canary_passed=exchange.CANARY_PASSED in notes,
         marks=observing.read_marks(scratch),
-        lines_run=_read_map(scratch / exchange.LINES, dict[str, list[int]]),
         findings=_read_map(scratch / exchange.FINDINGS, dict[str, str]),
     )
 

@@ -25,7 +25,7 @@ class MarkedRuns:
             entry = trees.lookup(store, tree, path)
             if entry and entry == trees.lookup(store, self.work.change, path):
                 edits[path] = trees.put_bytes(store, data, entry.kind)
-        observe = Observe(marked=list(map(path_text, edits))) if edits else None
+        observe = Observe(marked=list(map(path_text, edits)), as_usual=True) if edits else None
         runner = self.work.inputs.runner
         report = runner.run(trees.update(store, tree, edits), files, seconds, observe)
         self.made |= report.marks

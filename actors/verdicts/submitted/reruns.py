@@ -17,6 +17,7 @@ from ..runners.report import Report
 from ..runners.runner import Runner
 
 T = TypeVar("T")
+NOT_RUN = Report({}, "", exit_code=0)
 EXTRA_TRIES = 4  # For a test that may depend on chance.
 
 

@@ -20,24 +20,32 @@ from ..challenges import challenge
 from ..expectations import Expectations, under_earlier_ids
 from ..findings import ChangeFacts, Effect, Finding, Kind
 from ..records import Suite
-from ..runners.cases import Case, Cases, file_of, frames_of, groups_of, load_failure, tests_in
+from ..runners.cases import (
+    Case,
+    Cases,
+    file_of,
+    frames_of,
+    function_of,
+    groups_of,
+    load_failure,
+    tests_in,
+)
+from ..runners.observing import Observe
 from ..runners.report import Report
 from ..suite_runs import SuiteRun, held_to, run_suite, test_files
 from ..work import BranchWork
 from . import line_coverage, reruns
 from .blind_trial import BlindTrial
 from .marked_runs import MarkedRuns
+from .new_tests import NewTestsOnBase
 from .old_tests import OldTests
-from .reruns import Confirmed, cases_of, failures_among, side_by_side
+from .reruns import NOT_RUN, Confirmed, cases_of, failures_among, side_by_side
 from .sources import Sources
 from .work import MarkedCode, SubmittedWork
 
 MAX_OUTPUT = 2000
 MAX_OF_A_KIND = 100
-MAX_NEW_TESTS = 1000
-_NOT_RUN = Report({}, "", exit_code=0)
 _CHANCE = re.compile(r"(?i)\brand|\buuid|\bsleep|thread|\bnow\b|time\.time|setTimeout|go func")
-_GO_TESTS = ("Test", "Example", "Fuzz")
 _UNLOADED = "It does not load or build on the change, so none of its tests run."
 _FAILURES: dict[Kind, str] = {
     "regression": "It passes at the base, and fails on the change.",
@@ -58,7 +66,7 @@ class ChangeRuns:
         self._suite = suite
         self._marked = MarkedRuns(work, marked)
         self._refuting = Cases()
-        self._new_tests: dict[str, bool] = {}
+        self._on_base = NewTestsOnBase(work)
         self.flaky: set[str] = set()
         self.findings: list[Finding] = []
         self.facts = ChangeFacts()
@@ -72,8 +80,8 @@ class ChangeRuns:
         )
         self._runner.job.progress = "running the change's tests, and the old ones"
         try:
-            own_report, old_report, early = side_by_side(
-                self._runner, self._run_own, self._run_old_if_needed, self._run_early_on_base
+            own_report, old_report, _ = side_by_side(
+                self._runner, self._run_own, self._run_old_if_needed, self._on_base.run_early
             )
         except Error:
             if not inputs.baseline.problem:
@@ -88,12 +96,13 @@ class ChangeRuns:
         new_tests = old_tests.new_tests
         side_by_side(
             self._runner,
-            lambda: self._try_on_base(new_tests, old_tests, early),
+            lambda: self._on_base.run(new_tests, old_tests),
             lambda: self._judge_tests(own, old_tests, old_report),
         )
-        if self._marked.code.problem == line_coverage.DISTURBED and not self._new_tests:
+        if self._marked.code.problem == line_coverage.DISTURBED and not self._on_base.fails:
             old_tests = OldTests(work, own.cases)
-            self._try_on_base(old_tests.new_tests, old_tests, early)
+            self._on_base.run(old_tests.new_tests, old_tests)
+        self.findings += self._on_base.findings
         self._hold_repair_to_authors_tests(own)
         blind = self._judge_blind_tests()
         own_cases = {t: c for t, c in own.cases.items() if file_of(t) not in work.layout.displaced}
@@ -116,43 +125,22 @@ class ChangeRuns:
 
     def _run_own(self) -> Report:
         if not (self._runner.settings.tests.baseline or self._own_files):
-            return _NOT_RUN
+            return NOT_RUN
         seconds = self._inputs.time_limit if self._marked.code.copies else 0
         return self._marked.run(self._work.change, self._own_files, seconds)
 
     def _run_old_if_needed(self) -> Report:
-        """Run the old tests now, unless the change's own suite is sure to hold them all."""
+        """Run the old tests apart from the change's, since any new one could cover up a break."""
         work = self._work
-        if not self._inputs.baseline.passed or work.under_old_tests == work.change:
-            return _NOT_RUN
-        if not (work.rewritten_files or work.may_affect_any_test):
-            return _NOT_RUN
-        return self._runner.run(work.under_old_tests, self._old_files, self._inputs.time_limit)
-
-    @cached_property
-    def _old_files(self) -> list[str]:
-        """The old test files that the change could affect, or none if that may be all."""
-        if self._work.may_affect_any_test or self._runner.settings.tests.command:
-            return []
-        return sorted(self._work.rewritten_files)
-
-    def _run_early_on_base(self) -> Report:
-        """In Go, build the new tests on the base at once, since the source gives their ids."""
-        work = self._work
-        if self._runner.profile.format != "go" or work.tests_on_base == work.change:
-            return _NOT_RUN
-        before = Sources(work, self._inputs.start)
-        after = Sources(work, work.change)
-        tests: list[str] = []
-        for path in test_files(self._runner, work.test_changes):
-            old = {block.text for block in before.blocks_in(path)}
-            names = (block.names[-1] for block in after.blocks_in(path) if block.text not in old)
-            tests += [f"{path}::{name}" for name in names if name.startswith(_GO_TESTS)]
-        return self._run_on_base(tests) if tests else _NOT_RUN
-
-    def _run_on_base(self, tests: list[str]) -> Report:
-        limit = min(self._inputs.time_limit, int(3 * self._inputs.baseline.seconds) + 60)
-        return reruns.run_alone(self._runner, self._work.tests_on_base, tests, limit)
+        tree = work.under_old_tests
+        passed = self._inputs.baseline.passed
+        if not passed or (tree == work.change and not work.may_add_doctests):
+            return NOT_RUN
+        if tree == self._inputs.start:
+            return Report(self._inputs.old_cases, "")
+        only_old = Observe(sorted(set(map(function_of, passed))), as_usual=True)
+        observe = only_old if work.may_add_doctests else None
+        return self._runner.run(tree, seconds=self._inputs.time_limit, observe=observe)
 
     # The change's own suite, and the old tests.
 
@@ -228,9 +216,7 @@ class ChangeRuns:
             ),
         )
         failing_anyway = failures_among(failed, own.cases).keys() & {*own.cases, *own.failed}
-        suspects = [
-            test for test in failed if test not in failing_anyway and tree != self._work.change
-        ]
+        suspects = [test for test in failed if test not in failing_anyway and report is not NOT_RUN]
         # What does not load or build does not do so by chance, and needs no second try.
         sure = {test: failed[test] for test in suspects if test not in cases}
         confirmed = self._confirm(tree, [t for t in suspects if t in cases], failed, old_tests)
@@ -246,24 +232,9 @@ class ChangeRuns:
             self.findings.append(finding)
 
     def _as_they_were(self, own: SuiteRun, report: Report) -> Cases:
-        """Return the old tests' results on the new code.
-
-        The change's own suite answers for those that were not run apart from it.
-        """
-        work = self._work
-        passed = self._inputs.baseline.passed
-        cases = dict(own.cases)
-        if report is not _NOT_RUN:
-            others = {t: c for t, c in cases.items() if file_of(t) not in self._old_files}
-            cases = (others if self._old_files else {}) | cases_of(report)
-        is_same_suite = work.under_old_tests == work.change
-        # A test may have been lost to a mark among the additions, or to another's crash.
-        lacking = [test for test in passed if _has_no_result(test, cases)]
-        if lacking and not is_same_suite and not own.failed:
-            limit = self._inputs.time_limit
-            again = cases_of(reruns.run_alone(self._runner, work.under_old_tests, lacking, limit))
-            cases |= {t: c for t, c in again.items() if c.outcome != "skipped" or t not in cases}
-        return under_earlier_ids(cases, self._inputs.old_cases, lambda _: True)
+        """Return the old tests' results on the new code, which may be its own suite's."""
+        cases = own.cases if report is NOT_RUN else cases_of(report)
+        return under_earlier_ids(dict(cases), self._inputs.old_cases, lambda _: True)
 
     def _confirm(self, tree: str, tests: list[str], first: Cases, old_tests: OldTests) -> Confirmed:
         def by_chance(test: str) -> bool:
@@ -279,27 +250,6 @@ class ChangeRuns:
                 message = "It failed, and then passed or failed at the base too. It does not count."
                 self.findings.append(Finding("flaky", "note", message, test, file_of(test)))
         return confirmed
-
-    def _try_on_base(self, new_tests: list[str], old_tests: OldTests, early: Report) -> None:
-        work = self._work
-        new = [test for test in new_tests if old_tests.own[test].outcome == "passed"]
-        new = new[:MAX_NEW_TESTS]
-        if not new or not work.test_changes or work.tests_on_base == work.change:
-            return
-        cases = cases_of(early)
-        if not all(test in cases or load_failure(test, cases) for test in new):
-            cases = cases_of(self._run_on_base(new))
-        failing = failures_among(new, cases)
-        passing = [test for test in new if test in cases and cases[test].outcome == "passed"]
-        self._new_tests = dict.fromkeys(passing, False) | dict.fromkeys(failing, True)
-        showing = set(map(old_tests.after.family, failing))
-        for family, test in {old_tests.after.family(test): test for test in passing}.items():
-            if family not in showing:
-                block = old_tests.after.block_of(test)
-                path = block.path if block else file_of(test)
-                message = "It is new, and passes without the change too."
-                line = block.line if block else 0
-                self.findings.append(Finding("passes_without", "note", message, family, path, line))
 
     def _hold_repair_to_authors_tests(self, own: SuiteRun) -> None:
         """Require of a repair every test that ran in the change that it grew from."""
@@ -372,26 +322,21 @@ class ChangeRuns:
 
     def _measure_coverage(self, is_refuted: bool) -> None:
         self.facts = line_coverage.with_coverage(
-            replace(self.facts, new_tests=self._new_tests), self._marked.code, self._marked.made
+            replace(self.facts, new_tests=self._on_base.fails), self._marked.code, self._marked.made
         )
         if not any(finding.kind == "no_suite" for finding in self.findings):
-            is_shown = is_refuted or any(self._new_tests.values())
+            is_shown = is_refuted or any(self._on_base.fails.values())
             self.findings += line_coverage.findings(self._marked.code, self._marked.made, is_shown)
 
     def _challenge_own_tests(self) -> None:
         """Look for cheats under the change's new tests. Like a planted fault, it costs a run."""
         work = self._work
-        if not self._runner.settings.tests.faults or not self._new_tests:
+        if not self._runner.settings.tests.faults or not self._on_base.fails:
             return
         as_blind = BranchWork(self._inputs, work.change, work.test_changes)
         suite = Suite(files=work.test_changes)
-        if problem := challenge(self._inputs, suite, as_blind, self._new_tests):
+        if problem := challenge(self._inputs, suite, as_blind, self._on_base.fails):
             self.findings.append(Finding("cheat", "unverified", problem))
-
-
-def _has_no_result(test: str, cases: Cases) -> bool:
-    case = cases.get(test) or load_failure(test, cases)
-    return case is None or case.outcome in ("skipped", "missing")
 
 
 def _causes(failed: Cases) -> list[str]:

@@ -1,19 +1,15 @@
 """A submitted change, and the trees that are made of it."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from ....storage.content import trees
 from ....storage.content.trees import Change
 from ....storage.text import path_text
 from .. import layout
-from ..additions import may_act_on_others
 from ..findings import Submission
 from ..layout import Layout
-from ..runners.cases import file_of
 from ..sides import Sides
 from ..work import BranchWork
 
@@ -87,33 +83,14 @@ class SubmittedWork(BranchWork):
         return layout.rewritten_files(inputs.store, self.test_changes, self.sides, inputs.start)
 
     @cached_property
-    def may_affect_any_test(self) -> bool:
-        """Whether the changes to the test side could reach beyond the files that they are in."""
+    def may_add_doctests(self) -> bool:
+        """Whether `under_old_tests` may hold new tests all the same, since they are in its code."""
         store = self.inputs.store
-        collected = set(map(file_of, self.inputs.old_cases))
-        if not collected.issuperset(self.rewritten_files) or self._rewrites_what_is_shared():
-            return True
-        for change in self.test_changes:
-            is_large = change.new is not None and change.new.size > layout.MAX_SPLIT
-            if is_large or not self.sides.profile.is_test(change.path):
-                return True
-            if may_act_on_others(layout.lines_added(store, change)):
-                return True
-        return False
-
-    def _rewrites_what_is_shared(self) -> bool:
-        """Whether a rewritten file of tests is named in another, which may import it."""
-        store = self.inputs.store
-        stems = {PurePosixPath(path).stem for path in self.rewritten_files}
-        if not stems or self.sides.profile.by_folder:  # There a whole folder's tests run together.
+        if self.sides.profile.format != "python":
             return False
-        named = re.compile(rf"\b({'|'.join(map(re.escape, stems))})\b".encode(errors="replace"))
-        return any(
-            named.search(trees.content(store, entry))
-            for path, entry in trees.files(store, self.inputs.start).items()
-            if self.sides.profile.is_test(path) and path_text(path) not in self.rewritten_files
-            if entry.size <= layout.MAX_SPLIT
-        )
+        code = (change for change in self.changes if change.path.endswith(b".py") and change.new)
+        small = (change for change in code if change.new and change.new.size <= layout.MAX_SPLIT)
+        return any(b">>>" in line for c in small for line in layout.lines_added(store, c))
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ....storage.files import git
 from ....storage.files.scan import Skipped
 from ....storage.text import headline, title_of
 from ...config.settings import FILE, Overrides
-from ...launch import background, bases, changes, installing
+from ...launch import background, bases, changes, installing, stale_builds
 from ...launch.changes import Changes, Patch
 from ...launch.configuring import configure
 from ...launch.preparing import make_ready_for_run, with_dependencies
@@ -97,6 +97,10 @@ class StartVerification(Operation[Started], frozen=True):
             head=read.commit,
             surroundings=read.surroundings,
         )
+        compiled = stale_builds.edited_sources(caller.store, read.tree, read.submissions)
+        unbuilt = stale_builds.obstacle(settings, compiled)
+        if compiled:
+            settings = stale_builds.without_builds(settings)
         warnings = [*_warnings(caller.store, read), *self._install(caller, settings, read)]
         begin = Begin(
             title=title_of(requirement) or _title(read),
@@ -109,7 +113,7 @@ class StartVerification(Operation[Started], frozen=True):
                 base=read.base,
                 has_requirement=bool(requirement),
                 fix=self.fix,
-                obstacle=_code_outside(settings, read.submissions),
+                obstacle=_code_outside(settings, read.submissions) or unbuilt,
             ),
             submissions=[_signed(caller.store, settings, read, each) for each in read.submissions],
         )

@@ -13,7 +13,6 @@ REPORT = "report"
 NO_PYTEST = "no-pytest"
 TIMED_OUT = "timed-out"
 ORIGINAL = "original"  # A file that was imported from the user's own directory.
-LINES = "lines"
 FINDINGS = "findings"
 CANARY_PASSED = "canary-passed"
 MAX_DETAIL = 20_000

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import atexit
+import json
 import os
 import sys
 import threading
 
-from . import exchange, observers
+from . import exchange
+from .cheats import CheatWatch
 
 THREAD_GRACE = 15  # Seconds for the threads that are left when the tests are over.
 HUNG = 124  # The exit status after that, as the `timeout` program has it.
@@ -30,8 +32,12 @@ def main(import_path: list[str]) -> None:
 
     original = _Original(request["original"], request["original_top"])
     sys.path[:] = [original.redirected(entry) for entry in import_path]
-    with observers.observing(request):
-        status = run(request)
+    watch = CheatWatch(**request["watch"]) if request["watch"] else None
+    if watch:
+        watch.start()
+    status = run(request)
+    if watch:
+        exchange.write(exchange.FINDINGS, json.dumps(watch.stop()))
     for module in list(sys.modules.values()):
         path = getattr(module, "__dict__", {"": ""}).get("__file__")
         if isinstance(path, str) and original.holds(path):

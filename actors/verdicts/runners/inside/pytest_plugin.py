@@ -42,7 +42,7 @@ def _time_is_up(*_: object) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Generator[None]:
-    """An observed run needs this process and its tracer, which xdist and coverage would take."""
+    """An observed run stays in this process, and spends no time on a coverage tool."""
     options = early_config.known_args_namespace
     if exchange.read_request()["observed"] and hasattr(options, "numprocesses"):
         args.append("--numprocesses=0")
