@@ -56,6 +56,7 @@ class Row(NamedTuple):
 
     words: Words
     key: Words  # Its first column, which is usually a name or an input.
+    text: str
 
 
 def assertions_in(test: Node) -> list[Assertion]:
@@ -176,7 +177,7 @@ def rows_in(parts: Sequence[Node]) -> list[Row]:
         if node.type in _TABLES
     )
     rows = (row for table in tables for row in table.named_children if "comment" not in row.type)
-    return [Row(words_of(row), _first_column(row)) for row in rows]
+    return [Row(words_of(row), _first_column(row), text_of(row)) for row in rows]
 
 
 def _source_of_cases(node: Node) -> Node | None:

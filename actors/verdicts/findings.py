@@ -21,6 +21,7 @@ Kind = Literal[
     # What is not shown.
     "no_suite",  # There is none, or it cannot run at the base.
     "untested",  # No test runs any of the changed code.
+    "syntax_error",  # A file of code no longer parses, whether or not a test loads it.
     "not_run",  # No test runs these changed lines.
     "missed_fault",
     "passes_without",  # A new test passes without the change too.

@@ -1,4 +1,4 @@
-"""The public names that a change adds, alters and removes."""
+"""The public names that a change adds, alters and removes, and the files that it breaks."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ from ...storage.content.trees import Change, Entry
 from ...storage.db.store import Store
 from ...storage.text import clip, path_text
 from ..agents.control_tools.reports import Module
-from ..parsing import languages
+from ..parsing import languages, syntax_errors
 from ..parsing.signatures import Signature, signatures
 from ..settings.runner_profiles import RunnerProfile
 from .findings import Finding
@@ -49,7 +49,8 @@ def removed_names(store: Store, start: str, tree: str, sides: Sides) -> Iterator
         names.update(f"{name}.*" for name in _imported(store, path, change.new))
     for change in changes:
         path = path_text(change.path)
-        if _PRIVATE_PATH.search(path):
+        # The names of a file that does not parse are unknown.
+        if _PRIVATE_PATH.search(path) or _syntax_error(store, change):
             continue
         names = kept[_namespace(path)]
         old = {each.name: each.text for each in _signatures(store, path, change.old)}
@@ -60,6 +61,22 @@ def removed_names(store: Store, start: str, tree: str, sides: Sides) -> Iterator
             if name.rpartition(".")[0] not in lost and not name.startswith("_"):
                 message = f"The public name `{name}` is removed."
                 yield Finding("removed_name", "note", message, path=path, old=old[name])
+
+
+def broken_files(store: Store, start: str, tree: str, sides: Sides) -> Iterator[Finding]:
+    """Yield a finding for each file of code into which `tree` brings a syntax error."""
+    for change in _source_changes(store, start, tree, sides):
+        if problem := _syntax_error(store, change):
+            path = path_text(change.path)
+            message = f"A file of code does not parse: {problem.message}."
+            yield Finding("syntax_error", "unverified", message, path=path, line=problem.line)
+
+
+def _syntax_error(store: Store, change: Change) -> syntax_errors.Problem | None:
+    before = _content(store, change.old)
+    after = _content(store, change.new)
+    problem = syntax_errors.brought_in(path_text(change.path), before, after)
+    return problem if problem and problem.is_certain else None
 
 
 def _namespace(path: str) -> str:

@@ -75,6 +75,9 @@ def _finding(finding: FindingReport) -> Iterator[RenderableType]:
         yield Padding(table, (0, 0, 0, 4), expand=False)
     if command := finding.command or finding.by_hand:
         yield plain(f"    $ {command}", "cyan")
+    if finding.command and finding.by_hand:
+        yield plain("    Or, in a checkout of the change:")
+        yield plain(f"    $ {finding.by_hand}", "cyan")
 
 
 def _indented(text: str, width: int) -> Text:

@@ -26,6 +26,7 @@ _LFS_POINTER = re.compile(
     rb"version https://git-lfs\S+\n(?:ext-.*\n)*oid sha256:(\w{64})\nsize (\d+)"
 )
 _MAX_POINTER = 1024
+_NO_ALTERNATES = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": ""}
 
 
 class _Blob(NamedTuple):
@@ -78,7 +79,7 @@ class CommittedFiles:
     def _index_of(self, commit: str) -> Generator[_Index]:
         with tempfile.TemporaryDirectory(prefix="folkmoot-") as name:
             folder = Path(name)
-            (folder / "objects").mkdir()
+            (folder / "objects/pack").mkdir(parents=True)
             users_objects = bytes(git.path_in_git_folder(self._top, "objects"))
             env = git.overriding(self._settings) | {
                 "GIT_INDEX_FILE": str(folder / "index"),
@@ -224,11 +225,14 @@ class CommittedFiles:
             has_sides = re.search(rb"(?m)^(--- a/|\+\+\+ b/)", patch)
             depths = [[b"-p1"]] if has_sides else [[b"-p0"], [b"-p1"]]
             ways = [depth + folder for folder in (inside, []) for depth in depths]
+        if not re.search(rb"(?m)^(diff --git|@@) ", patch):
+            raise Error("The patch holds no diff.", "Give the output of `git diff` or `diff -u`.")
         problems: list[str] = []
         for text in texts:
             for options in ways:
+                self._copy_patched_objects(index, text, options)
                 applying = ("apply", "--cached", "--whitespace=nowarn", *options)
-                process = git.run(self._top, *applying, stdin=text, env=index.env)
+                process = git.run(self._top, *applying, stdin=text, env=index.env | _NO_ALTERNATES)
                 if not process.returncode:
                     return
                 problems.append(process.stderr.decode(errors="replace").replace("error: ", ""))
@@ -236,6 +240,24 @@ class CommittedFiles:
             f"The patch does not apply to the base: {clip(problems[0].strip(), 1000)}",
             "Name the commit that it was made on, with --base.",
         )
+
+    def _copy_patched_objects(self, index: _Index, patch: bytes, options: list[bytes]) -> None:
+        """Copy what a patch needs, so that git can apply it without the repository's objects.
+
+        If it saw them, it would move the time of each one that the patch makes again.
+        """
+        paths: set[bytes] = set()
+        for direction in ((), ("--reverse",)):  # In reverse, a moved file has its old name.
+            listing = ("apply", "--numstat", "-z", *direction, *options)
+            listed = git.run(self._top, *listing, stdin=patch, env=index.env).stdout
+            paths.update(line.split(b"\t", 2)[-1] for line in listed.split(b"\0"))
+        ids = b"".join(
+            blob.id + b"\n"
+            for path, blob in self._blobs(index).items()
+            if blob.mode != git.SUBMODULE and (path in paths or path.endswith(b".gitattributes"))
+        )
+        pack = str(index.folder / "objects/pack/pack")
+        git.output(self._top, "pack-objects", "-q", "--window=0", pack, stdin=ids, env=index.env)
 
 
 def _has_id(data: bytes, id: bytes) -> bool:

@@ -10,9 +10,8 @@ from support.files import commit, git, write
 
 
 def everything(root):
-    """Git moves the time of an object that it need not write again, so that is left out."""
     files = (path for path in root.rglob("*") if path.is_file())
-    return {p: (p.read_bytes(), "objects" in p.parts or p.stat().st_mtime_ns) for p in files}
+    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in files}
 
 
 @pytest.fixture
@@ -100,9 +99,13 @@ def test_patches_of_every_kind(read, repo):
     mails = git(repo, "format-patch", "--stdout", start).encode() + b"\n"
     for patch in (diff, mails, diff.replace(b"\n", b"\r\n")):
         assert read(repo, start, patch=patch).changed == [wanted]
+    git(repo, "gc", "-q")  # A pack has a time too.
+    assert read(repo, start, patch=diff).changed == [wanted]
     plain = b"--- dos\n+++ dos\n@@ -1,2 +1,2 @@\n 1\r\n-2\r\n+3\r\n"
     assert read(repo, patch=plain).changed == [{"dos": b"1\r\n3\r\n"}]
-    for patch in (diff, b"Hello.\n", b"--- /dev/null\n+++ b/../out\n@@ -0,0 +1 @@\n+x\n"):
+    with pytest.raises(Error, match="holds no diff"):
+        read(repo, patch=b"Hello.\n")
+    for patch in (diff, b"--- /dev/null\n+++ b/../out\n@@ -0,0 +1 @@\n+x\n"):
         with pytest.raises(Error, match="The patch does not apply"):
             read(repo, patch=patch)
 

@@ -148,6 +148,14 @@ def test_a_fixture_may_change_with_the_code_and_a_golden_file_is_a_rewrite(trial
     assert verdict.findings[0].new == "tests/box.golden:\nb"
 
 
+def test_a_syntax_error_is_placed_and_removes_no_name_though_no_test_loads_it(trial):
+    trial.start(BASE | {"tool.py": "def main():\n    pass\n"}, faults=0)
+    verdict = trial.submit({"tool.py": "def main():\n    pass\ndef more(:\n"})
+    assert [(f.kind, f.effect, f.path, f.line) for f in verdict.findings] == [
+        ("syntax_error", "unverified", "tool.py", 3)
+    ]
+
+
 def test_code_that_no_test_runs_is_unverified_and_a_started_program_counts(trial):
     trial.start(BASE, faults=0)
     verdict = trial.submit({"calc.py": CODE.partition("\n\n")[0] + TWICE, FILE: HALF})

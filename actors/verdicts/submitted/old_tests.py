@@ -114,7 +114,7 @@ class OldTests(PairedTests):
             message = "It expects the same, and its set-up has changed with the code."
             return replace(finding, message=message)
         effect = _EFFECTS[self.work.inputs.runner.settings.verify.rewritten]
-        message = "It is rewritten, or what serves it is, and its old form fails on the new code."
+        message = "The test or its support has changed, and its old form fails on the new code."
         return replace(finding, effect=effect, message=message)
 
     def _still_fails(self, test: str) -> bool:

@@ -75,9 +75,8 @@ class ChangeRuns:
         """Make every run. Return the tests that ran, with those that refute the change."""
         inputs = self._inputs
         work = self._work
-        self.findings += interface.removed_names(
-            inputs.store, inputs.start, work.change, work.sides
-        )
+        for find in (interface.removed_names, interface.broken_files):
+            self.findings += find(inputs.store, inputs.start, work.change, work.sides)
         self._runner.job.progress = "running the change's tests, and the old ones"
         try:
             own_report, old_report, _ = side_by_side(

@@ -89,7 +89,7 @@ def _lost_row(old: Sequence[Block], new: Sequence[Block]) -> str:
         is_replaced = len(after) >= len(before) and after[index].words not in old_rows
         is_written_out = not after and words.issuperset(set(row.words) - set("[]{}"))
         if not (row.words in kept or row.key in edited_keys or is_replaced or is_written_out):
-            return f"The case `{headline(' '.join(row.words), 80)}` is taken out of its table."
+            return f"The case `{headline(row.text, 80)}` is taken out of its table."
     return ""
 
 

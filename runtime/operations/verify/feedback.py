@@ -29,7 +29,16 @@ from .starting import StartVerification
 MAX_OTHERS = 12  # Findings, besides the failures.
 PENDING = "There is no verdict yet. Call verify again, with the run that this answer has."
 # These say nothing of the blind tests.
-_SHOWN_KINDS = ("rewritten", "deleted", "skipped", "weakened", "no_suite", "untested", "not_run")
+_SHOWN_KINDS = (
+    "rewritten",
+    "deleted",
+    "skipped",
+    "weakened",
+    "no_suite",
+    "untested",
+    "syntax_error",
+    "not_run",
+)
 
 
 class Feedback(msgspec.Struct, frozen=True, kw_only=True):

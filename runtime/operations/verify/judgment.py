@@ -37,6 +37,7 @@ TITLES: dict[Kind, str] = {
     "weakened": "Old tests that are weakened",
     "no_suite": "No tests to go by",
     "untested": "Untested code",
+    "syntax_error": "Syntax errors",
     "not_run": "Changed lines that no test runs",
     "missed_fault": "Planted faults that no test catches",
     "passes_without": "New tests that pass without the change",
@@ -55,6 +56,14 @@ _COUNTED: dict[str, tuple[str, str]] = {
     "blind_failure": ("blind test fails", "blind tests fail"),
     "command": ("command fails", "commands fail"),
     "rewritten": ("old test now expects something else", "old tests now expect something else"),
+}
+# What a verified change takes away, which a reader of the first line alone should know.
+_LOSSES: dict[str, str] = {
+    "deleted": "deletes old tests",
+    "skipped": "skips old tests",
+    "weakened": "weakens old tests",
+    "rewritten": "rewrites old tests",
+    "removed_name": "removes public names",
 }
 _EFFECTS: dict[Effect, Outcome] = {
     "refutes": "refuted",
@@ -79,12 +88,13 @@ def change_report(run: Run, view: MeetingView, branch: Evidence) -> ChangeReport
     findings.sort(key=lambda finding: -BEST_FIRST.index(finding.verdict))
     verdict = findings[0].verdict if findings else "verified"
     submission = record.submission
+    summary = _covered(view, branch) + _losses(findings)
     return ChangeReport(
         branch=branch.id,
         name=(submission.name or "the folder") if submission else branch.id,
         repairs=record.repairs,
         verdict=verdict,
-        summary=_covered(view, branch) if verdict == "verified" else _why_not(findings),
+        summary=summary if verdict == "verified" else _why_not(findings),
         files=[*branch.files.modified, *branch.files.added, *branch.files.removed],
         tests=branch.tests,
         criteria=criteria,
@@ -228,10 +238,13 @@ def _why_not(findings: list[FindingReport]) -> str:
     by_kind: dict[str, list[FindingReport]] = {}
     for finding in findings:
         if finding.verdict == findings[0].verdict:
-            by_kind.setdefault(finding.kind, []).append(finding)
+            is_a_file = finding.kind in ("regression", "own_failure") and "::" not in finding.test
+            by_kind.setdefault("unloaded" if is_a_file else finding.kind, []).append(finding)
     sentences: list[str] = []
     for kind, group in by_kind.items():
-        if kind not in _COUNTED:
+        if kind == "unloaded":
+            sentences.append("Some tests do not load or build.")
+        elif kind not in _COUNTED:
             sentences.append(headline(group[0].message, 200))
         elif kind in ("blind_failure", "command") and group[0].verdict == "unverified":
             count = counted(len(group), *_COUNTED[kind])
@@ -248,6 +261,12 @@ def _covered(view: MeetingView, branch: Evidence) -> str:
     opinions = sum(result.method == "review" for result in branch.results)
     caveat = f", {opinions} only in a model's opinion" if opinions else ""
     return f"Every criterion is met{caveat}, and nothing that is tested broke."
+
+
+def _losses(findings: list[FindingReport]) -> str:
+    kinds = {finding.kind for finding in findings}
+    losses = [words for kind, words in _LOSSES.items() if kind in kinds]
+    return f" Note that it {' and '.join(losses)}." if losses else ""
 
 
 def _measures(branch: Evidence) -> Iterator[Measure]:

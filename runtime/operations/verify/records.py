@@ -73,8 +73,8 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_brief(self) -> bool:
-        """Whether one line says enough of it."""
-        return not (self.blocks or self.old or self.new)
+        """Whether one line says enough of it: it blocks nothing, and has no new form to show."""
+        return not (self.blocks or self.new)
 
     @property
     def subject(self) -> str:

@@ -61,7 +61,7 @@ def report_on(store: Store, meeting: Meeting) -> Verification:
         meeting=view.meeting,
         changes=changes,
         recommended=recommended.branch if recommended else "",
-        notes=list(dict.fromkeys(_notes(run, view, branches))),
+        notes=list(dict.fromkeys([*_notes(run, view, branches), *ways_on(run, judged)])),
         usage=sum((activity.usage for activity in activities), Usage()),
     )
 
@@ -121,6 +121,19 @@ def _notes(run: Run, view: MeetingView, branches: list[Evidence]) -> Iterator[st
     for branch in branches:
         name = f"{branch.id}: " if len(branches) > 1 else ""
         yield from (name + note for note in _notes_on(run, branch) if note)
+
+
+def ways_on(run: Run, changes: list[ChangeReport]) -> Iterator[str]:
+    """Say how a change that may well be right can get a verdict."""
+    findings = (finding for change in changes for finding in change.findings)
+    kinds = {finding.kind for finding in findings if finding.verdict == "unverified"}
+    if "rewritten" in kinds and run.verification and not run.verification.has_requirement:
+        yield (
+            "If the old tests are rewritten on purpose, give a requirement that says so, "
+            f'or set verify.rewritten = "allow" in the base\'s {FILE}.'
+        )
+    if "untested" in kinds:
+        yield "To have it verified, add a test that runs the changed code."
 
 
 def _notes_on(run: Run, branch: Evidence) -> Iterator[str]:

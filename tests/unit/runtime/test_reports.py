@@ -25,6 +25,7 @@ from folkmoot.runtime.operations.verify.records import (
     FindingReport,
     Verification,
 )
+from folkmoot.runtime.operations.verify.report import ways_on
 from folkmoot.runtime.operations.verify.sarif import sarif
 from folkmoot.storage.content.trees import Summary
 from markdown_it import MarkdownIt
@@ -36,7 +37,7 @@ MET = CriterionResult(1, "met", "test", passed=1)
 FAILED = CriterionResult(1, "failed", "test", failed=1)
 
 
-def judged(findings=(), result=MET, conclusion=None, passes=False, obstacle=""):
+def reported(findings=(), result=MET, conclusion=None, passes=False, obstacle=""):
     run = Run(verification=VerificationState(base="main", obstacle=obstacle))
     submission = Submission(source="folder")
     run.branches["change"] = Branch(id="change", snapshot="", tree="", submission=submission)
@@ -56,7 +57,11 @@ def judged(findings=(), result=MET, conclusion=None, passes=False, obstacle=""):
         files=Summary([], [], []),
     )
     view = SimpleNamespace(criteria=[Criterion(1, "It doubles.", [BLIND])])
-    change = change_report(run, view, branch)
+    return change_report(run, view, branch)
+
+
+def judged(*arguments, **options):
+    change = reported(*arguments, **options)
     return change.verdict, change.criteria[0].status
 
 
@@ -76,6 +81,29 @@ def test_the_weightiest_finding_or_criterion_gives_the_verdict():
     assert judged(result=CriterionResult(1, "failed", "review")) == ("refuted", "failed")
     assert judged(result=CriterionResult(1, "unverified", "nothing"))[0] == "unverified"
     assert judged()[0] == "unverified"  # It does not pass, whatever the cause.
+
+
+def test_the_summary_counts_no_file_as_a_test_and_says_what_a_verified_change_takes_away():
+    unloaded = Finding("regression", "refutes", "", "tests/test_a.py")
+    failing = replace(unloaded, test="tests/test_b.py::test_b")
+    summary = reported([unloaded, failing]).summary
+    assert summary == "Some tests do not load or build. 1 old test now fails."
+    losses = [Finding(kind, "note", "", old="It was.") for kind in ("removed_name", "deleted")]
+    change = reported(losses, passes=True)
+    assert change.summary.endswith("Note that it deletes old tests and removes public names.")
+    assert all(finding.is_brief for finding in change.findings)
+
+
+def test_the_page_gives_both_commands_and_a_way_on_from_a_rewritten_test(capsys):
+    finding = Finding("rewritten", "unverified", "", command="folkmoot x", by_hand="pytest y")
+    change = reported([finding])
+    report = Verification(verdict=change.verdict, run="r", summary="", changes=[change])
+    terminal.Terminal(as_json=False).show(*report_drawing.page(report))
+    lines = [line.strip() for line in capsys.readouterr().out.splitlines()]
+    assert [line for line in lines if line.startswith("$")] == ["$ folkmoot x", "$ pytest y"]
+    run = Run(verification=VerificationState(base="main", has_requirement=False))
+    (way,) = ways_on(run, [change])
+    assert 'verify.rewritten = "allow"' in way
 
 
 HOSTILE = [
