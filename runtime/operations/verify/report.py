@@ -9,6 +9,7 @@ from ....actors.meetings.records import Meeting
 from ....actors.models.base import Usage
 from ....actors.runs.outcome.recommendation import frozen_run
 from ....actors.runs.records import MAIN, WORKING, Run
+from ....actors.runs.verifying.course import NO_MODEL
 from ....storage.db.store import Store
 from ....storage.errors import Conflict
 from ....storage.files import git
@@ -132,8 +133,10 @@ def ways_on(run: Run, changes: list[ChangeReport]) -> Iterator[str]:
             "If the old tests are rewritten on purpose, give a requirement that says so, "
             f'or set verify.rewritten = "allow" in the base\'s {FILE}.'
         )
+    if run.obstacle == NO_MODEL:
+        yield "For a model, set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model or --agent."
     if "untested" in kinds:
-        yield "To have it verified, add a test that runs the changed code."
+        yield "The change needs a test that runs its code."
 
 
 def _notes_on(run: Run, branch: Evidence) -> Iterator[str]:

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from folkmoot.actors.runs.branches.records import Branch
 from folkmoot.actors.runs.records import Run
+from folkmoot.actors.runs.verifying.course import NO_MODEL
 from folkmoot.actors.runs.verifying.records import FailureCheck, Submission, VerificationState
 from folkmoot.actors.verdicts.findings import Finding
 from folkmoot.actors.verdicts.records import CriterionResult
@@ -94,7 +95,7 @@ def test_the_summary_counts_no_file_as_a_test_and_says_what_a_verified_change_ta
     assert all(finding.is_brief for finding in change.findings)
 
 
-def test_the_page_gives_both_commands_and_a_way_on_from_a_rewritten_test(capsys):
+def test_the_page_gives_both_commands_and_a_way_on(capsys):
     finding = Finding("rewritten", "unverified", "", command="folkmoot x", by_hand="pytest y")
     change = reported([finding])
     report = Verification(verdict=change.verdict, run="r", summary="", changes=[change])
@@ -104,6 +105,8 @@ def test_the_page_gives_both_commands_and_a_way_on_from_a_rewritten_test(capsys)
     run = Run(verification=VerificationState(base="main", has_requirement=False))
     (way,) = ways_on(run, [change])
     assert 'verify.rewritten = "allow"' in way
+    (way,) = ways_on(Run(verification=VerificationState(base="main", obstacle=NO_MODEL)), [])
+    assert "--model" in way
 
 
 HOSTILE = [
