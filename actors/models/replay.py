@@ -30,6 +30,15 @@ class Line(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     cut: bool = False
     usage: Usage = Usage()
     refusal: str = ""
+    standby: bool = False  # It is for any branch and turn that has no line of its own.
+    if_told: str = ""  # A standby line fits only an agent that has been told this text.
+
+    def stands_in_for(self, role: str, request: Request) -> bool:
+        """Whether it fits that role's request, in which all of its calls must be allowed."""
+        is_allowed = all(call.name in request.allowed for call in self.calls)
+        told = (message.text for message in request.messages if message.role == "user")
+        is_told = not self.if_told or any(self.if_told in text for text in told)
+        return self.agent.lower() == role and is_allowed and is_told
 
 
 def _speaker(job: Job) -> tuple[str, str]:
@@ -42,6 +51,7 @@ class Replay:
     def __init__(self, path: str) -> None:
         self._path = path
         self._lines: dict[tuple[str, str, int], Line] = {}
+        self._standbys: list[Line] = []
         turns: dict[tuple[str, str], int] = {}
         number = 0
         try:
@@ -50,8 +60,12 @@ class Replay:
                     number += 1
                     if len(text) > MAX_LINE:
                         raise ValueError(f"it has more than {MAX_LINE:,} characters")
-                    if text.strip():
-                        line = msgspec.convert(json.loads(text), Line)
+                    if not text.strip():
+                        continue
+                    line = msgspec.convert(json.loads(text), Line)
+                    if line.standby:
+                        self._standbys.append(line)
+                    else:
                         who = line.agent.lower(), line.branch.lower()
                         next_turn = turns.get(who, -1) + 1
                         turns[who] = next_turn if line.turn is None else line.turn
@@ -63,7 +77,8 @@ class Replay:
 
     def complete(self, request: Request, job: Job) -> Reply:
         role, branch = _speaker(job)
-        line = self._lines.get((role, branch, request.turn))
+        standbys = (line for line in self._standbys if line.stands_in_for(role, request))
+        line = self._lines.get((role, branch, request.turn)) or next(standbys, None)
         if line is None:
             name = Path(self._path).name
             raise NoReply(f"{name} has no reply {request.turn + 1} for the {role} on {branch}.")

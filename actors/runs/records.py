@@ -361,6 +361,15 @@ class Run(msgspec.Struct, kw_only=True):
         card = self.cards["coder" if branch else "tester"]
         return Dispute.NAME in card.tools and self.refused_disputes(branch) < MAX_REFUSED_DISPUTES
 
+    def can_work(self, role: str) -> bool:
+        """Whether the role has a model, or needs none. A verification starts without one too."""
+        return bool(self.settings.model) or not self.cards[role].needs_model
+
+    def who_can_answer(self) -> dict[str, Specifier | Branch]:
+        """Return the agents that have a context to answer from, by role or by branch."""
+        everyone = {"pm": self.pm, "tester": self.tester, **self.branches}
+        return {name: agent for name, agent in everyone.items() if agent.context}
+
     def specifier(self, role: str) -> Specifier:
         return {"pm": self.pm, "tester": self.tester}[role]
 

@@ -7,19 +7,50 @@ from rich.padding import Padding
 from rich.text import Text
 
 from ...actors.evidence.graph import Graph
+from ...storage.text import headline
 from ..operations import wording
 from ..operations.meetings.evidence import Evidence, MeetingView
-from . import drawing
-from .terminal import plain
+from ..operations.verify.meeting_verdict import MeetingVerdict, ShowVerdict
+from . import drawing, report_drawing
+from .terminal import Terminal, plain
 
 MAX_COLUMNS = 5  # Branches in one table.
 OUTCOME_STYLES = {"good": "green", "bad": "red", "unverified": "yellow"}
 
 
-def overview(view: MeetingView) -> Iterator[RenderableType]:
+def whole_meeting(terminal: Terminal, view: MeetingView) -> Iterator[RenderableType]:
+    """Draw the verdict, and then all that is behind it."""
+    if not view.branches:
+        yield from overview(view)
+        return
+    verdict = terminal.call(ShowVerdict(view.meeting))
+    if view.verifies:
+        yield from report_drawing.page(verdict.report)
+        yield _heading(view)
+        yield from _sections(view)
+    else:
+        yield from _leading_branch(verdict)
+        yield from overview(view)
+
+
+def _leading_branch(verdict: MeetingVerdict) -> Iterator[RenderableType]:
+    change = verdict.branches[verdict.leading]
+    if verdict.standing:
+        yield plain(verdict.standing, "bold")
+    yield from report_drawing.account(verdict.report, change)
+    yield plain("\nChanged", "bold")
+    yield plain(f"  {headline(', '.join(change.files), 1000) or 'Nothing.'}")
+
+
+def _heading(view: MeetingView) -> Text:
     state = "open" if view.open else "closed"
     subject = f"task {view.task}" if view.task else f"run {view.run}"
-    yield plain(f"\nMeeting {view.meeting} ({state}) on {subject}: {view.reason}", "bold")
+    return plain(f"\nMeeting {view.meeting} ({state}) on {subject}: {view.reason}", "bold")
+
+
+def overview(view: MeetingView) -> Iterator[RenderableType]:
+    """Draw the branches side by side, with the rest of the evidence."""
+    yield _heading(view)
     yield plain(view.description or view.title)
     if view.kind == "docs":
         yield plain("This work is not blind-tested.", "yellow")
@@ -31,6 +62,10 @@ def overview(view: MeetingView) -> Iterator[RenderableType]:
         yield Text.assemble(name, drawing.branch_state(branch), f"  {branch.snapshot}")
         for detail in wording.branch_details(branch):
             yield plain(f"  {detail.text}", "red" if detail.is_failed_test else "")
+    yield from _sections(view)
+
+
+def _sections(view: MeetingView) -> Iterator[RenderableType]:
     if view.test_changes:
         yield plain("\nChanges to existing tests", "bold")
         yield drawing.diff(view.test_changes)
@@ -80,6 +115,7 @@ def next_steps(view: MeetingView) -> Text:
     steps += [f"{decide} resume --target {name} --allow" for name in view.holding]
     unverified = [branch.id for branch in current if branch.verdict == "unverified"]
     to_resume = next(iter(view.suspended), example)
+    submitted = [branch.id for branch in view.branches if branch.submitted]
     if view.task:
         steps += [f"{decide} accept", f'{decide} resume --prompt "..."', f"{decide} abandon"]
     elif "spec" in view.suspended:
@@ -87,6 +123,8 @@ def next_steps(view: MeetingView) -> Text:
     elif view.recommended:
         steps.append(f"{decide} accept --target {view.recommended}")
         steps.append(f"apply {view.project or view.run}")
+    elif example in submitted and not view.suspended:  # It has no coder to resume.
+        steps.append(f'{decide} fork --target {example} --prompt "..."  # Needs a model.')
     elif unverified:
         steps.append(f"{decide} accept --target {unverified[0]}")
         steps.append(f'{decide} resume --target {unverified[0]} --prompt "..."')
@@ -94,4 +132,6 @@ def next_steps(view: MeetingView) -> Text:
         steps.append(f'{decide} resume --target {to_resume} --prompt "..."')
     else:
         steps.append(f'{decide} adjust-requirement --prompt "..."')
+    if view.verifies and view.blind_tested:
+        steps.append(f"apply {view.run} --tests-only")
     return plain("\nNext:\n" + "\n".join(f"  folkmoot {step}" for step in steps))

@@ -78,7 +78,7 @@ def answer_request(terminal: Terminal, request: Request) -> None:
 def hold_meeting(terminal: Terminal, meeting: str) -> bool:
     """Show a meeting, and act on what the person types. Return whether the run works again."""
     view = terminal.call(ShowMeeting(meeting))
-    terminal.show(*meeting_drawing.overview(view))
+    terminal.show(*meeting_drawing.whole_meeting(terminal, view))
     while view.open:
         terminal.show(plain(f"\n{ACTIONS}", "dim"))
         line = str(click.prompt("Your decision", default="later"))

@@ -8,13 +8,15 @@ from rich.text import Text
 
 from ...storage.text import clip, headline
 from ..operations.verify.records import (
+    NO_REQUIREMENT,
     OUTCOME_WORDS,
     ChangeReport,
+    CriterionReport,
     FindingReport,
     Outcome,
     Verification,
 )
-from ..operations.verify.tables import Cell, comparison
+from ..operations.verify.tables import Cell, comparison, criterion_cell
 from . import drawing
 from .terminal import plain
 
@@ -38,6 +40,27 @@ def page(report: Verification) -> Iterator[RenderableType]:
     yield ""
     yield from (plain(note, "yellow") for note in report.notes)
     yield plain(report.footer, "dim")
+
+
+def account(report: Verification, change: ChangeReport) -> Iterator[RenderableType]:
+    """Draw the verdict on one change, what was asked, what is proved, and what is not."""
+    yield Text.assemble(_verdict(change.verdict), " ", plain(f"{change.name}: {change.summary}"))
+    yield plain("\nAsked", "bold")
+    yield _indented(report.requirement or NO_REQUIREMENT, 2)
+    yield plain("\nProved", "bold")
+    yield from map(_criterion, change.met)
+    yield from (_indented(f"{each.title}: {each.value}", 2) for each in change.measures)
+    yield plain("\nNot proved", "bold")
+    yield from map(_criterion, change.not_met)
+    yield from (_indented(note, 2) for note in report.notes)
+    yield from _findings(change)
+    if not (change.not_met or report.notes or change.findings):
+        yield _indented("The checks found no gap.", 2)
+
+
+def _criterion(criterion: CriterionReport) -> Text:
+    text = f"  {criterion.number}. {headline(criterion.text, 300)} "
+    return Text.assemble(plain(text), _cell(criterion_cell(criterion)))
 
 
 def _verdict(outcome: Outcome) -> Text:

@@ -31,7 +31,7 @@ from .evaluation import verifying as verify_trials
 from .files import browsing, comparing, folder_commands, folders, saving, snapshots
 from .meetings import commands, decision_log, modules, taking_part
 from .runs import apply, approvals, starting, status, waiting
-from .verify import feedback, report, reproducing
+from .verify import feedback, meeting_verdict, report, reproducing
 from .verify import starting as verifying
 
 OperationType = type[Operation[Any]]
@@ -57,6 +57,7 @@ _MODULES = (
     waiting,
     reproducing,
     taking_part,
+    meeting_verdict,
     approvals,
     decision_log,
     modules,

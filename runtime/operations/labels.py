@@ -10,6 +10,7 @@ from ...actors.runs.branches.records import SUSPENSION_WORDS, Suspension
 from ...storage.content.snapshots import Snapshot
 from ...storage.text import counted
 from .runs.views import BranchView, RunView
+from .verify.records import OUTCOME_WORDS, Outcome
 
 if TYPE_CHECKING:  # `folkmoot status` must start without loading the board.
     from .board.goals import GoalView
@@ -44,6 +45,12 @@ SNAPSHOTS = {  # By a snapshot's tag or kind.
     "retry": Label("plain", "Retry"),
     "root": Label("plain", "Starting point"),
 }
+_OUTCOME_TONES: dict[Outcome, Tone] = {
+    "verified": "green",
+    "refuted": "red",
+    "unverified": "yellow",
+}
+OUTCOMES = {name: Label(tone, OUTCOME_WORDS[name]) for name, tone in _OUTCOME_TONES.items()}
 RUNNING = Label("green", "Running")
 UNVERIFIED = Label("yellow", "Unverified")
 ACCEPTED = Label("violet", "Accepted")

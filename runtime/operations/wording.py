@@ -141,6 +141,18 @@ def criterion_notes(branch: Evidence) -> list[str]:
     ]
 
 
+def doubts(view: MeetingView, branch: Evidence) -> list[str]:
+    """Count what weakens a verdict and is no finding. The evidence has each in full."""
+    counts = {
+        "Its changes to tests that are left out": len(branch.touched),
+        "Existing tests that the spec supersedes": len(view.supersedes),
+        "Existing tests that the tester changed": len(view.changed_tests),
+        "Tests that cannot count": len(view.not_counted),
+        "Disputes": len(view.disputes),
+    }
+    return [f"{title}: {count:,}" for title, count in counts.items() if count]
+
+
 def branch_details(branch: Evidence) -> Iterator[Detail]:
     """Yield what the table does not say of a branch: its work, its failures, and why it stopped."""
     yield from map(Detail, _describe_work(branch))

@@ -1,6 +1,7 @@
 """The home page, and a run's pages."""
 
 import time
+from functools import partial
 
 from ...actors.runs.records import WORKING
 from ...storage.errors import Error, NotFound
@@ -108,13 +109,13 @@ def work_panel(visit: Visit, run: str) -> str:
 @view("/runs/{run}/apply")
 def apply(visit: Visit, run: str) -> str:
     run_view = visit.perform(ShowRun(run))
+    tests_only = bool(visit.get("tests_only"))
+    page = partial(_run_page, visit, "apply", run_view, tests_only=tests_only)
     try:
-        plan = visit.perform(Apply(run, dry_run=True))
+        plan = visit.perform(Apply(run, dry_run=True, tests_only=tests_only))
     except Error as error:
-        return _run_page(visit, "apply", run_view, plan=None, trouble=error)
-    return _run_page(
-        visit, "apply", run_view, plan=plan, looked=time.time(), can_undo=_can_undo(visit, run)
-    )
+        return page(plan=None, trouble=error)
+    return page(plan=plan, looked=time.time(), can_undo=_can_undo(visit, run))
 
 
 def _can_undo(visit: Visit, run: str) -> bool:

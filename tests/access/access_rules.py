@@ -133,6 +133,7 @@ _ROUTES = {
         GET /api/meetings/{meeting}
         GET /api/meetings/{meeting}/diff
         GET /api/meetings/{meeting}/graph
+        GET /api/meetings/{meeting}/verdict
         GET /api/meetings/{meeting}/interface
         GET /api/meetings/{meeting}/record
         GET /api/meetings/{meeting}/scratch/{branch}
@@ -180,6 +181,7 @@ _ROUTES = {
         GET /mail
         GET /meetings/{id}
         GET /meetings/{id}/changes
+        GET /meetings/{id}/evidence
         GET /meetings/{id}/modules
         GET /meetings/{id}/questions
         GET /meetings/{id}/record.md
@@ -189,6 +191,7 @@ _ROUTES = {
         GET /parts/node/{snapshot}
         GET /parts/output/{id}
         GET /parts/side-chain/{snapshot}
+        GET /parts/verdict/{run}
         GET /parts/work/{run}
         GET /permissions
         GET /projects

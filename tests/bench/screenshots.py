@@ -35,8 +35,10 @@ def main(folder):
         expect(page.locator("#reasoning")).to_contain_text("Chain of thought")
         page.screenshot(path=IMAGES / "tree.png")
 
+        page.set_viewport_size(VIEWPORT | {"height": 1160})  # Down to the end of the diff.
         page.goto(f"/meetings/{meeting}")
         expect(page.locator("#notes time")).not_to_contain_text("UTC")  # The scripts have run.
+        expect(page.locator("#diff")).to_contain_text("by_remainder")
         page.screenshot(path=IMAGES / "meeting.png")
 
 

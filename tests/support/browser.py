@@ -1,7 +1,10 @@
 """Chromium, signed in to a service."""
 
+import os
+import re
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -72,6 +75,28 @@ def follow(within, name):
 
 def dialog(page):
     return page.locator("dialog[open]")
+
+
+def more(page, name):
+    """Press a decision in a meeting's menu, and return its dialog."""
+    page.get_by_text("More", exact=True).click()
+    press(page, name)
+    return dialog(page)
+
+
+def photograph(page, name):
+    """With SCREENSHOTS set to a folder, leave pictures there: wide and narrow, light and dark."""
+    if not (folder := os.environ.get("SCREENSHOTS")):
+        return
+    name = re.sub(r"\W+", "-", name)
+    was = page.viewport_size
+    for scheme in ("dark", "light"):
+        page.emulate_media(color_scheme=scheme)
+        for size in (DESKTOP, PHONE):
+            page.set_viewport_size(size)
+            path = Path(folder, f"{name}-{size['width']}-{scheme}.png")
+            page.screenshot(path=path, full_page=True)
+    page.set_viewport_size(was)
 
 
 def node(page, name):

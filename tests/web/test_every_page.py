@@ -1,8 +1,6 @@
 """A walk through every page of a busy service, on a phone. The model's replies are scripted."""
 
-import os
 import re
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -13,7 +11,7 @@ from folkmoot.runtime.web import advice
 from folkmoot.runtime.web.visit import VIEWS
 from playwright.sync_api import expect
 from support.board import KEEP, Project, answer, finish, frame, part, plan, saying, verdict
-from support.browser import DESKTOP, PHONE, status_of
+from support.browser import PHONE, photograph, status_of
 from support.script import RIGHT, TESTS, WRONG, Script, call, hand_in, online, opening, put, spec
 from support.service import eventually
 
@@ -144,15 +142,6 @@ def faults_of(page):
                 yield f"{fault}: {text.strip()[:200]}"
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         yield "it is wider than the screen"
-
-
-def photograph(page, link):
-    """With SCREENSHOTS set to a folder, leave a picture of each page there, narrow and wide."""
-    if folder := os.environ.get("SCREENSHOTS"):
-        name = re.sub(r"\W+", "-", link)
-        for size in (DESKTOP, PHONE):
-            page.set_viewport_size(size)
-            page.screenshot(path=Path(folder, f"{size['width']}{name}.png"), full_page=True)
 
 
 @pytest.mark.timeout(900)

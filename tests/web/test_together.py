@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import PHONE, dialog, follow, press
+from support.browser import PHONE, dialog, follow, more, press
 from support.script import SUBMIT, call, forking, hand_in, passing, spec
 
 pytestmark = pytest.mark.needs("chromium")
@@ -15,12 +15,6 @@ def room(service, script):
 def note(page, text):
     page.get_by_label("Note", exact=True).fill(text)
     press(page.locator("#new-note"), "Add note")
-
-
-def more(page, name):
-    page.get_by_text("More", exact=True).click()
-    press(page, name)
-    return dialog(page)
 
 
 def test_two_people_see_each_others_notes_and_the_later_decision_is_told(service, browsers):
@@ -74,7 +68,7 @@ def test_a_live_page_keeps_its_place_and_catches_up_after_a_restart(service, bro
     second.goto(path)
     page.get_by_label("Note", exact=True).fill("Half-typ")
     page.evaluate(
-        "scrollTo(0, 150); getSelection().selectAllChildren(document.querySelector('tbody th'))"
+        "scrollTo(0, 150); getSelection().selectAllChildren(document.querySelector('#asked p'))"
     )
     service.api.post(f"/api{path}/notes", text="First.")
     for tab in (page, second):
@@ -87,9 +81,11 @@ def test_a_live_page_keeps_its_place_and_catches_up_after_a_restart(service, bro
     for tab in (page, second):
         expect(tab.locator("#notes")).to_contain_text("While it was down.")
     expect(page.locator("#link-state")).to_be_empty()
-    assert page.evaluate("[scrollY, String(getSelection()), document.activeElement.name]") == [
+    assert page.evaluate(
+        "[scrollY, String(getSelection()).trim(), document.activeElement.name]"
+    ) == [
         150,
-        "1. It doubles.",
+        "Double a number.",
         "text",
     ]
     follow(page.locator("#tabs"), "Changes")
@@ -98,7 +94,7 @@ def test_a_live_page_keeps_its_place_and_catches_up_after_a_restart(service, bro
     page.locator('[data-line="2"] > i.new').click()
     page.keyboard.type("On a li")
     page.go_back()
-    expect(page.locator("#evidence")).to_be_visible()
+    expect(page.locator("#verdict")).to_be_visible()
     page.go_forward()
     expect(page.get_by_label("Note on this line")).to_have_value("On a li")
 

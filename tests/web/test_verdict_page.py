@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import dialog, press
+from support.browser import dialog, follow, press
 from support.files import write
 from support.script import RIGHT, SUBMIT, TESTS, Script, hand_in, put, spec
 
@@ -18,6 +18,10 @@ def test_it_is_not_shown_as_a_pass_and_a_test_change_is_accepted_by_name(service
     weaker = put("tests/test_old.py", OLD.replace("== 2", "> 0"))
     run = service.begin(script.say("main", put("calc.py", RIGHT), weaker, SUBMIT), repo=str(repo))
     page = browsers.open(f"/meetings/{service.meeting(run)}")
+    expect(page.locator("#verdict h2")).to_have_text("Not verified: main")
+    expect(page.locator("#not-proved .criteria")).to_contain_text("The README mentions it.")
+    expect(page.locator("#not-proved")).to_contain_text("Tests that cannot count: 1")
+    follow(page, "Its changes to tests that are left out: 1")
     expect(page.locator("#evidence .mark.yellow")).to_have_text(["unverified", "unverified"])
     expect(page.locator("#evidence")).not_to_contain_text("recommended")
     expect(page.locator("#doubts")).to_contain_text("test_bad Fails at the start")

@@ -57,6 +57,7 @@ def test_markup_stays_text_and_no_view_is_wider_than_its_screen(service, browser
             for rest in ("messages", "meetings", "work?agent=coder/b1", "apply")
         ),
         *(f"{room}{rest}" for rest in ("", "?branch=main", "/changes", "/modules", "/questions")),
+        *(f"{room}/evidence{rest}" for rest in ("", "?branch=main")),
         *(f"{room}/scratch?path={file}{rest}" for rest in ("", "&edit=1")),
         f"/snapshots/{b1}?path={file}",
         f"/snapshots/{main}/diff/{b1}",

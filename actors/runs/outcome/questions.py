@@ -86,8 +86,7 @@ def on_ask(store: Store, run: Run, question: Ask, envelope: Envelope) -> Steps:
         raise Refusal(f"A run takes at most {MAX_QUESTIONS} questions.")
 
     frozen = documents.load(store, meeting.materials, Run)
-    everyone = {"pm": frozen.pm, "tester": frozen.tester, **frozen.branches}
-    present = {name: agent for name, agent in everyone.items() if agent.context}
+    present = frozen.who_can_answer()
     coders = [name for name in present if name in frozen.branches]
     name = question.agent.removeprefix("coder/")
     if name == "coder" and len(coders) == 1:

@@ -41,8 +41,7 @@ def do_without_spec_if_need_be(run: Run, store: Store) -> Steps:
     if not verification or not (draft.step == "new" or run.pm.stage == "stuck"):
         return
     verification.has_requirement = bool(documents.load(store, draft.requirement, str).strip())
-    needs_model = any(run.cards[role].needs_model for role in SPECIFIERS)
-    verification.has_model = bool(run.settings.model) or not needs_model
+    verification.has_model = all(map(run.can_work, SPECIFIERS))
     verification.no_spec = _why_no_spec(run, store)
     if verification.no_spec:
         yield notify_people(verification.no_spec)

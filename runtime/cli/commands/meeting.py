@@ -57,8 +57,9 @@ def list_meetings(terminal: Terminal, only_open: bool) -> None:
 
 
 def _show_meeting(terminal: Terminal, view: MeetingView) -> None:
-    terminal.result(view, *meeting_drawing.overview(view))
-    if view.open:
+    drawn = () if terminal.as_json else meeting_drawing.whole_meeting(terminal, view)
+    terminal.result(view, *drawn)
+    if view.open or view.concludes:
         terminal.show(meeting_drawing.next_steps(view))
 
 
@@ -70,7 +71,7 @@ def _show_meeting(terminal: Terminal, view: MeetingView) -> None:
 @click.option("--graph", metavar="BRANCH", help="Show its modules, interfaces and imports.")
 @command
 def show(terminal: Terminal, id: str, diff: str | None, graph: str | None) -> None:
-    """Compare the branches against the criteria, or show a diff or a module graph."""
+    """Show the verdict and then the branches side by side, or a diff, or a module graph."""
     if graph:
         modules = terminal.call(ShowGraph(id, graph))
         terminal.result(modules, *meeting_drawing.module_graph(modules))
@@ -117,7 +118,9 @@ def ask(terminal: Terminal, id: str, agent: str | None, text: str | None) -> Non
 @meeting.command()
 @click.argument("id")
 @click.argument("name")
-@click.option("--branch", default="main", help="The branch to work on a copy of.")
+@click.option(
+    "--branch", default="", help="The branch to work on a copy of. By default, the first."
+)
 @click.option("--args", default="{}", metavar="JSON", help="The tool's arguments.")
 @command
 def tool(terminal: Terminal, id: str, name: str, branch: str, args: str) -> int:

@@ -67,6 +67,7 @@ class Evidence(BranchView, frozen=True, kw_only=True):
     # These two are for a submitted change, or a repair of one.
     findings: list[Finding] = []
     change: ChangeFacts | None = None
+    submitted: bool = False  # It is such a change itself, and so has no coder.
 
 
 class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
@@ -88,6 +89,8 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     # Of a meeting on a run.
     snapshot: str = ""
     kind: str = ""
+    verifies: bool = False  # The run is a verification.
+    concludes: bool = False  # The run has ended on this verdict. A decision takes it up again.
     blind_tested: bool = False
     tests_tried: bool = True  # Whether they all loaded on the starting code.
     runner: str = ""
@@ -111,6 +114,7 @@ class MeetingView(msgspec.Struct, frozen=True, kw_only=True):
     ranking: list[str] = []
     grounds: str = ""  # The reason for that ranking.
     invited: list[str] = []
+    can_answer: list[str] = []  # The pm, the tester and the branches that a question can be put to.
     alignment: list[str] = []  # How it came out, and then each example that is not agreed on.
     questions: list[Exchange] = []  # One with no answer is open.
 
@@ -156,7 +160,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         activities = ACTIVITY.values(txn, f"{run.id}|")
         notes = notes_of(txn, meeting)
         questions = QUESTIONS.values(txn, f"{meeting.id}|")
-        escalated = RUNS.find(txn, run.id, "run").meetings.escalated
+        current = RUNS.find(txn, run.id, "run")
     criteria = _criteria(spec, suite) if spec else []
     measured = recommendation.measure_branches(store, run)
     recommended = recommendation.recommend(run, measured)
@@ -175,8 +179,10 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         opened=meeting.opened,
         reason=meeting.reason,
         snapshot=meeting.snapshot,
-        escalated=is_open and escalated,
+        escalated=is_open and current.meetings.escalated,
         kind=run.kind,
+        verifies=run.verification is not None,
+        concludes=current.state == "concluded" and current.last_meeting == meeting.id,
         blind_tested=bool(suite.tests or suite.files),
         tests_tried=suite.all_loaded,
         runner=run.settings.tests.runner,
@@ -200,6 +206,7 @@ def _run_meeting_view(store: Store, meeting: Meeting) -> MeetingView:
         ranking=recommended.ranking,
         grounds=recommended.reason,
         invited=meeting.invited,
+        can_answer=list(run.who_can_answer()),
         alignment=_alignment(run),
         questions=_questions(run, suite, recommended.best, questions),
         notes=notes,
@@ -341,4 +348,5 @@ def _evidence(
         summary=branch.coder.summary,
         findings=verdict.findings,
         change=verdict.change,
+        submitted=branch.submission is not None,
     )

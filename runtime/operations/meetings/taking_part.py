@@ -153,7 +153,7 @@ class UseScratch(Operation[Result], frozen=True):
     NEEDS = "decide"
     meeting: str
     name: str
-    branch: str = "main"
+    branch: Annotated[str, msgspec.Meta(description="By default, the run's first.")] = ""
     args: dict[str, Any] | str = {}  # Or their JSON.
 
     def perform(self, caller: Caller) -> Result:
@@ -161,7 +161,8 @@ class UseScratch(Operation[Result], frozen=True):
         if self.name not in TOOLS:
             raise Error(f"There is no tool {self.name!r}.", f"The tools: {', '.join(TOOLS)}.")
         args = self.args if isinstance(self.args, str) else json.dumps(self.args)
-        request = TryOut(meeting.id, self.branch.lower(), self.name, args)
+        branch = self.branch.lower() or next(iter(caller.run(meeting.run).branches))
+        request = TryOut(meeting.id, branch, self.name, args)
         result = caller.ask_user_files(request, Result, meeting.run)
         if TOOLS[self.name].RIGHT != "read":
             announce_edit(caller, meeting, request.branch)

@@ -15,7 +15,7 @@ from ....actors.kernel.kernel import Kernel
 from ....actors.meetings.strategy import Strategy
 from ....actors.models.base import Usage
 from ....actors.runs.branches.records import Branch, BranchState, BranchVerdict, Suspension
-from ....actors.runs.records import WORKING, Run, RunState
+from ....actors.runs.records import MAKERS, WORKING, Run, RunState
 from ....actors.runs.snapshot_tree import AREAS
 from ....actors.runs.spec.records import Expectation, Version
 from ....actors.safety.approvals import Request, waiting
@@ -95,6 +95,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     version: int
     created: float
     model: str
+    can_work: list[str] = []  # Those of pm, coder and tester that have a model, or need none.
     replayed: bool
     interrupted: bool  # It has work to do, and no process is doing it.
     queued: bool  # It waits for other runs to make room.
@@ -225,6 +226,7 @@ def run_view(txn: Txn, kernel: Kernel, run: Run, reader: Card) -> RunView:
         version=run.version,
         created=run.meta.created,
         model=run.settings.model,
+        can_work=[role for role in MAKERS if run.can_work(role)],
         replayed=any(model.startswith("replay:") for model in models),
         interrupted=interrupted,
         queued=kernel.is_queued(run.id),

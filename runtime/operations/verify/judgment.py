@@ -162,7 +162,8 @@ def _of_a_coders_work(run: Run, branch: Evidence) -> Iterator[Finding]:
             finding = Finding("command", "refutes", "It fails.", failure.test, by_hand=by_hand)
         else:
             kind = "blind_failure" if failure.criterion else "regression"
-            by_hand = commands_by_hand(run.settings.tests).all_tests
+            # A checkout of the branch has no blind tests.
+            by_hand = "" if failure.criterion else commands_by_hand(run.settings.tests).all_tests
             path = file_of(failure.test)
             finding = Finding(kind, "refutes", "It fails.", failure.test, path, by_hand=by_hand)
         yield replace(finding, output=failure.message)

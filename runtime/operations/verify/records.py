@@ -17,6 +17,7 @@ OUTCOME_WORDS: dict[Outcome, str] = {
     "refuted": "Refuted",
     "unverified": "Not verified",
 }
+NO_REQUIREMENT = "No requirement was given. The change must only break nothing that is tested."
 _EFFECT_WORDS: dict[Outcome, str] = {
     "verified": "does not block",
     "refuted": "refutes the change",
@@ -114,6 +115,14 @@ class ChangeReport(msgspec.Struct, frozen=True, kw_only=True):
     criteria: list[CriterionReport] = []
     findings: list[FindingReport] = []  # Those that refute come first.
     measures: list[Measure] = []
+
+    @property
+    def met(self) -> list[CriterionReport]:
+        return [criterion for criterion in self.criteria if criterion.status == "met"]
+
+    @property
+    def not_met(self) -> list[CriterionReport]:
+        return [criterion for criterion in self.criteria if criterion.status != "met"]
 
     def findings_by_title(self) -> list[list[FindingReport]]:
         """Group the findings that have the same title and the same effect on the verdict."""

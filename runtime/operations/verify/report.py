@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ....actors.agents.messages import ACTIVITY
 from ....actors.kernel.documents import load
-from ....actors.meetings.records import Meeting
 from ....actors.models.base import Usage
 from ....actors.runs.outcome.recommendation import frozen_run
 from ....actors.runs.records import MAIN, WORKING, Run
@@ -35,14 +34,13 @@ class GetVerification(Operation[Verification], frozen=True):
             raise Conflict(f"Run {run.id} has no verdict yet.", f"See `folkmoot status {run.id}`.")
         meeting = find_run_meeting(caller, run.last_meeting)
         caller.authorise_read("evidence", run.id, meeting.materials)
-        report = report_on(caller.store, meeting)
+        store = caller.store
+        report = report_on(store, frozen_run(store, meeting), meeting_view(store, meeting))
         return caller.runtime.secrets.hidden_in(report)  # An owner's report is published too.
 
 
-def report_on(store: Store, meeting: Meeting) -> Verification:
+def report_on(store: Store, run: Run, view: MeetingView) -> Verification:
     """Return the report on a run as one of its meetings froze it. Nothing in it is masked yet."""
-    run = frozen_run(store, meeting)
-    view = meeting_view(store, meeting)
     branches = _reported_branches(run, view)
     changes = [change_report(run, view, branch) for branch in branches]
     # A repair is offered beside the verdict, and does not alter it.
@@ -67,10 +65,16 @@ def report_on(store: Store, meeting: Meeting) -> Verification:
     )
 
 
+def accepted_in(view: MeetingView) -> str:
+    """Return the branch that the meeting has accepted, or "" if there is none."""
+    last = view.decisions[-1] if view.decisions else None
+    is_of_a_branch = last is not None and any(b.id == last.target for b in view.branches)
+    return last.target if last and last.verb == "accept" and is_of_a_branch else ""
+
+
 def _reported_branches(run: Run, view: MeetingView) -> list[Evidence]:
     """Return the submitted changes and their repairs or, of any other run, what was accepted."""
-    last = view.decisions[-1] if view.decisions else None
-    accepted = [b for b in view.branches if last and last.verb == "accept" and b.id == last.target]
+    accepted = [branch for branch in view.branches if branch.id == accepted_in(view)]
     if accepted and not run.verification:
         return accepted
 

@@ -28,7 +28,7 @@ def comparison(report: Verification) -> Table:
         rows.append([Cell("Verdict"), *verdicts])
     for criteria in zip(*(change.criteria for change in changes), strict=True):
         title = f"{criteria[0].number}. {headline(criteria[0].text, 300)}"
-        rows.append([Cell(title), *map(_criterion_cell, criteria)])
+        rows.append([Cell(title), *map(criterion_cell, criteria)])
     titles = dict.fromkeys(measure.title for change in changes for measure in change.measures)
     for title in titles:
         rows.append([Cell(title), *(_measure_cell(change, title) for change in changes)])
@@ -36,7 +36,7 @@ def comparison(report: Verification) -> Table:
     return Table(["Check", *names], rows)
 
 
-def _criterion_cell(criterion: CriterionReport) -> Cell:
+def criterion_cell(criterion: CriterionReport) -> Cell:
     text = f"{_STATUS_WORDS[criterion.status]}: {headline(criterion.evidence, 300)}"
     return Cell(text, criterion.verdict)
 
