@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from folkmoot.actors.cards import CONFIGS
+from folkmoot.runtime.config.cards import CONFIGS
 from playwright.sync_api import expect
 from support.browser import dialog, follow, more, photograph, press
 from support.files import commit, git, write
