@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from ....storage.content import trees
 from ....storage.files import hunks
-from ....storage.text import clip, counted, path_text
+from ....storage.text import clip, path_text
 from ...parsing.assertions import assertions_in
-from ...parsing.blocks import Block, Words
+from ...parsing.blocks import Block
 from .. import layout
-from ..findings import Effect, Finding, Kind
+from ..findings import Effect, Finding
 from ..runners.cases import (
     Case,
     Cases,
@@ -23,9 +23,7 @@ from ..runners.cases import (
     lacks_a_name,
     load_failure,
 )
-from .pairing import PairedTests
-from .sources import Sources
-from .weakening import weakening
+from .lost_checks import Loss, LostChecks
 
 MAX_TEXT = 4000
 _EFFECTS: dict[str, Effect] = {"unverified": "unverified", "refute": "refutes", "allow": "note"}
@@ -35,14 +33,6 @@ _JUDGES_TESTS = re.compile(
 _FORCES_A_PASS = re.compile(r"\.outcome *=[^=]|force_result|except|return True|\bpass\b")
 _STANDS_IN = re.compile(r"(?i)mock|patch|stub|spy|fake|dummy|setattr|sys\.modules")
 _NOT_BY_SET_UP = re.compile(r"(?i)assert|import|module|export|undefined:")
-
-
-class Loss(NamedTuple):
-    """A way in which the change's suite checks less than the base's."""
-
-    kind: Kind
-    how: str
-    tests: list[str]  # The old cases that it concerns.
 
 
 class Edit(NamedTuple):
@@ -55,7 +45,7 @@ class Edit(NamedTuple):
 
 
 @dataclass
-class OldTests(PairedTests):
+class OldTests(LostChecks):
     """Says of each of the base's tests what the change has made of it."""
 
     def findings(self, as_they_were: Cases, broken: Cases) -> Iterator[Finding]:
@@ -136,89 +126,6 @@ class OldTests(PairedTests):
         message = f"{loss.how} Its old form gives no result on the new code."
         return replace(finding, effect="unverified", message=message)
 
-    def _loss(self, family: str, tests: list[str], successors: list[str]) -> Loss | None:
-        if not successors:
-            return self._disappearance(tests)
-        old_cases = self.work.inputs.old_cases
-        cases = self.old_families[family]
-        skipped = [test for test in successors if self.own[test].outcome == "skipped"]
-        if len(skipped) > sum(old_cases[test].outcome == "skipped" for test in cases):
-            if in_place := [test for test in tests if test in skipped]:
-                return Loss("skipped", "It is skipped, or expected to fail.", in_place)
-            if gone := [test for test in tests if test not in self.own]:
-                return Loss("skipped", "It is skipped, or expected to fail.", gone)
-        if how := self._weakening(tests[0], successors[0]):
-            return Loss("weakened", how, tests)
-        gone = [test for test in tests if test not in self.own]
-        is_cut_short = any(map(self._still_fails, successors))
-        if gone and len(successors) < len(cases) and not is_cut_short:
-            fewer = counted(len(cases) - len(successors), "case")
-            return Loss("deleted", f"It has lost {fewer}.", gone)
-        return None
-
-    def _disappearance(self, tests: list[str]) -> Loss:
-        if self._left_in_source(tests[0]):
-            return Loss("skipped", "It is still written, but no longer runs.", tests)
-        return Loss("deleted", "It is deleted.", tests)
-
-    def _left_in_source(self, test: str) -> Block | None:
-        """Return the source of an old test that the runner no longer collects, if it is there."""
-        old = self.before.block_of(test)
-        if not old:
-            return None
-        known = {(block.names, block.words) for block in self.before.blocks_in(old.path)}
-        for path in dict.fromkeys([old.path, *self._changed_files]):
-            for block in self.after.blocks_in(path):
-                is_in_place = block.path == old.path and block.names == old.names
-                is_renamed = block.words == old.words and (
-                    block.path != old.path or (block.names, block.words) not in known
-                )
-                if is_in_place or is_renamed:
-                    return block
-        return None
-
-    def _weakening(self, test: str, successor: str) -> str:
-        if not self.work.rewritten_files and test == successor:
-            return ""
-        old = self._parts(self.before, test)
-        new = self._parts(self.after, successor)
-        if not old or not new:
-            return self._lost_example(test)
-        if [part.text for part in old] == [part.text for part in new]:
-            return ""
-        return weakening(old, new, self._new_assertions)
-
-    def _lost_example(self, test: str) -> str:
-        """Say whether a doctest has lost an example."""
-        path = file_of(test)
-        mixture = (
-            self.work.sides.mixture(path.encode()) if path in self.work.rewritten_files else None
-        )
-        if not mixture:
-            return ""
-        old = mixture.tests(self.before.content(path))
-        new = mixture.tests(self.after.content(path))
-        name = re.split(r"[.: ]", test)[-1]
-        name = name if name in old else "<module>"
-        is_fewer = len(new.get(name, ())) < len(old.get(name, ()))
-        return "One of its examples is removed." if is_fewer else ""
-
-    def _parts(self, sources: Sources, test: str) -> list[Block]:
-        block = sources.block_of(test)
-        return sources.with_helpers(block) if block else []
-
-    @cached_property
-    def _new_assertions(self) -> set[Words]:
-        new = {self.after.block_of(test) for test in self.new_tests}
-        old = {self.after.block_of(tests[0]) for tests in self.successors.values()}
-        return {
-            assertion.words
-            for block in new - old
-            if block
-            for assertion in assertions_in(block.node)
-            if assertion.can_fail and assertion.values
-        }
-
     def _follows_a_fixture(self, test: str, successors: list[str], broken: Cases) -> bool:
         """Whether only the test's set-up has changed, and its old set-up is what fails."""
         old = self._parts(self.before, test)
@@ -277,11 +184,6 @@ class OldTests(PairedTests):
                 )
                 edits.append(edit)
         return edits
-
-    @cached_property
-    def _changed_files(self) -> list[str]:
-        paths = (path_text(change.path) for change in self.work.changes if change.new)
-        return [path for path in paths if path.endswith(self.work.sides.profile.sources)]
 
     @cached_property
     def _added_support(self) -> str:
