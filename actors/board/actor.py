@@ -27,9 +27,10 @@ from .dispatching import (
     worker_messages,
 )
 from .hearing import marks, posting
+from .main_line import rules as main_line
 from .planning import budget, commander
 from .records import SCHEDULES
-from .reviews import deadlocks, gate, mainline, outcomes
+from .reviews import deadlocks, gate, outcomes
 from .slots import Slot
 from .tasks import checkpoints, consequences, create, edit, moves, thread
 from .tasks.records import Task
@@ -129,7 +130,7 @@ def _advance(board: BoardTransaction) -> None:
         consequences.apply_all(board)
         handing_out = dispatch.dispatch_one(board)
         consequences.apply_all(board)
-    mainline.start_merges(board)
+    main_line.start_merges(board)
     if board.live:
         health.set_check_timer(board)
 
@@ -203,7 +204,7 @@ def _on_effect_result(board: BoardTransaction, result: Body) -> None:
         case Slot.CHECK, Failed():
             gate.on_check_failed(board, board.task(id), result.error)
         case Slot.MERGE, m.MergeResult() | Failed():
-            mainline.on_merge_ended(board, board.project(id), result)
+            main_line.on_merge_ended(board, board.project(id), result)
         case _:
             pass
 
@@ -250,7 +251,7 @@ OTHER_RULES: dict[type[Body], Rule] = {
     m.FileTask: create.file_proposed_task,
     m.ArchiveDone: edit.archive_done,
     m.PutProject: projects.put_project,
-    m.PutLine: mainline.put_line,
+    m.PutLine: main_line.put_line,
     m.PutSchedule: schedules.put_schedule,
     m.PutLesson: learning.put_lesson,
     m.SendMail: mail.send,

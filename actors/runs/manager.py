@@ -46,6 +46,7 @@ from .messages import (
     Unpause,
 )
 from .outcome import accept, call_meeting, decisions, questions
+from .outcome.decision_turn import WorkGuard
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
 from .spec import (
@@ -79,7 +80,7 @@ class BranchManager(Machine[Run]):
     Rules that need the store only read it, or add documents to it.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, guard_work: WorkGuard) -> None:
         rules = {
             # From a person or the board.
             Begin: partial(lifecycle.on_begin, store),
@@ -104,7 +105,7 @@ class BranchManager(Machine[Run]):
             RoundOver: partial(answers.on_round_over, store),
             # From the chair.
             Opened: call_meeting.on_opened,
-            Decide: partial(decisions.on_decide, store),
+            Decide: partial(decisions.on_decide, store, guard_work),
             # From its own effects and timers.
             folder.FolderRead: partial(lifecycle.on_folder_read, store),
             BaselineRan: baseline.on_baseline_ran,

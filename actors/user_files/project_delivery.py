@@ -15,7 +15,7 @@ from ...storage.errors import Conflict, Error, StoreError
 from ...storage.files import git
 from ...storage.files.partial import NotCheckedOut
 from ...storage.test_repository import surroundings
-from ..board.main_line import accepting, syncing
+from ..board.main_line import commit_messages, syncing
 from ..board.main_line.choosing import Choice, Chooser, Step
 from ..board.main_line.records import HANDOUTS, AcceptedChange, Handout, open_changes
 from ..board.main_line.testing import Trial
@@ -248,7 +248,7 @@ class ProjectDelivery:
             own.commit = "" if commits[made] == own.parent else commits[made]
             own.needs = [each.name for each in alone.changes[:-1]]
             own.branch = f"folkmoot/{self.project.id}-{own.name}-{number}"
-            own.body = accepting.body_of(self.store, choice.steps[-1].change)
+            own.body = commit_messages.body_of(self.store, choice.steps[-1].change)
             own.tested = alone.tested
             result.changes.append(own)
             result.tested &= alone.tested
@@ -262,7 +262,7 @@ class ProjectDelivery:
 
     def _commit(self, step: Step, parent: str) -> str:
         work = exporting.Work(self._folder, parent, step.before, step.after)
-        message = accepting.commit_message(self.store, step.change)
+        message = commit_messages.commit_message(self.store, step.change)
         is_dry = self.request.dry_run and self.request.form != "commits"  # No ref names those.
         return exporting.commit_on_head(self.store, work, message, dry_run=is_dry)
 
@@ -292,7 +292,7 @@ class ProjectDelivery:
             delivered = DeliveredChange(
                 name=change.name,
                 task=change.task,
-                title=accepting.subject_of(change),
+                title=commit_messages.subject_of(change),
                 run=change.run,
                 needed=change.number not in self._asked,
                 earlier_branch=earlier if earlier and git.tips(self._folder, earlier) else "",

@@ -15,12 +15,12 @@ from .suite_runs import SuiteRun, run_suite, test_files
 
 @dataclass
 class MergeCheck:
-    """Tests the merge of `work` into `mainline`. Each field that is a string is a tree."""
+    """Tests the merge of `work` into `main_line`. Each field that is a string is a tree."""
 
     runner: Runner
     origin: str  # The project's folder.
     base: str  # What the work began from.
-    mainline: str
+    main_line: str
     work: str
     merged: str
     reviewed: bool  # Whether a meeting saw the work. If not, it may take no test away.
@@ -31,14 +31,14 @@ class MergeCheck:
         What passes on either side must pass, unless the other side took it away. Nothing may fail
         that failed on neither.
         """
-        on_mainline = self._results(self.mainline)
+        on_main_line = self._results(self.main_line)
         on_work = self._results(self.work)
-        if not (on_mainline.cases or on_work.cases):
+        if not (on_main_line.cases or on_work.cases):
             return SuiteRun({}, {})
         before = set(self._base.passed)
-        ours = self._passing(on_mainline)
+        ours = self._passing(on_main_line)
         theirs = self._passing(on_work)
-        excusing = [self._base, on_mainline]
+        excusing = [self._base, on_main_line]
         if self.reviewed:
             excusing.append(on_work)
         else:
@@ -51,13 +51,13 @@ class MergeCheck:
         def is_unstable(test: str) -> bool:
             if test in before:
                 return test in self._unstable[self.base]
-            return test in self._unstable[self.mainline if test in ours else self.work]
+            return test in self._unstable[self.main_line if test in ours else self.work]
 
         def read(cases: Cases) -> tuple[Cases, Expectations]:
             return under_earlier_ids(cases, expected.required, is_unstable), expected
 
         return run_suite(
-            self.runner, self.merged, on_mainline, read, files=self._files(self.merged)
+            self.runner, self.merged, on_main_line, read, files=self._files(self.merged)
         )
 
     def run_command(self, command: str) -> commands.CommandResult:
@@ -65,7 +65,7 @@ class MergeCheck:
 
         A linter may report what it does on the main line, or on work that a meeting saw.
         """
-        checked = commands.check(self.runner, command, self.mainline, self.merged, self.merged)
+        checked = commands.check(self.runner, command, self.main_line, self.merged, self.merged)
         if checked.ok or not self.reviewed or command not in self.runner.settings.tests.lint:
             return checked
         return commands.check(self.runner, command, self.work, self.merged, self.merged)
@@ -78,7 +78,7 @@ class MergeCheck:
 
     @cached_property
     def _unstable(self) -> dict[str, UnstableIds]:
-        sides = (self.base, self.mainline, self.work)
+        sides = (self.base, self.main_line, self.work)
         return {tree: UnstableIds(self.runner, tree, self._files(tree)) for tree in sides}
 
     def _files(self, tree: str) -> list[str]:

@@ -3,7 +3,7 @@
 from rich.console import RenderableType
 
 from ..operations import labels
-from ..operations.board.main_line import ChangeView, LineView
+from ..operations.board.main_line_views import ChangeView, LineView
 from . import drawing
 from .terminal import plain
 

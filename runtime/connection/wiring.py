@@ -10,7 +10,8 @@ from ...actors.agents.messages import LOOP, PLUGIN
 from ...actors.agents.model_call import ModelCaller
 from ...actors.agents.tool_call import ToolCaller
 from ...actors.board import actor as board
-from ...actors.board.reviews import merge
+from ...actors.board.main_line import merging as line_merging
+from ...actors.board.main_line.abandoning import refuse_to_give_up
 from ...actors.evidence import appraisal
 from ...actors.evidence.changed_files import mark_change
 from ...actors.kernel.actor import Actor
@@ -42,7 +43,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         hooks.BEHAVIOUR: lambda: hooks.Hooks(store, home),
         LOOP: lambda: loop.AgentLoop(store, workspaces.release),
         branch.BEHAVIOUR: lambda: branch.BranchActor(store),
-        manager.BEHAVIOUR: lambda: manager.BranchManager(store),
+        manager.BEHAVIOUR: lambda: manager.BranchManager(store, refuse_to_give_up),
         chair.BEHAVIOUR: lambda: chair.MeetingChair(store),
         actor.BEHAVIOUR: lambda: actor.UserFiles(
             store, lambda id: runtime.kernel.printed(requests.ADDRESS, id)
@@ -59,7 +60,7 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         *checks.effects(),
         merging.effect(store, checks),
         hooks.effect(runtime.secrets.hidden_in, lambda text: Names(store).in_text(text)),
-        merge.effect(store, workspaces, home),
+        line_merging.effect(store, workspaces, home),
         follow_ups.effect(runtime),
         *board_effects.effects(runtime),
         *actor.FileEffects(

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..content import trees
 from ..content.trees import Change, Entry, Listing
 from ..db.store import Store
-from ..files import git
+from ..files import git, renamed_folders
 from ..files.merge import merge_entry
 from ..files.scan import Unreadable
 from .delivery import current
@@ -139,7 +139,7 @@ def _moves(
     latest = {path: file for path in gone if (file := trees.leaf(versions[path][-1]))}
     first = {path: file for path in latest if (file := trees.leaf(versions[path][0]))}
     for parent in set(gone_folders.values()):
-        first |= _files_beneath(store, start, parent)
+        first |= renamed_folders.files_beneath(store, start, parent)
     if not latest and not first:
         return {}
 
@@ -147,9 +147,9 @@ def _moves(
     moves = {path: {renames[path]} for path in gone if path in renames}
     for path, parent in gone_folders.items():
         is_new = versions[path][0] is None
-        if is_new and path not in moves and (destinations := _destinations(parent, renames)):
-            rest = path[len(parent) + 1 :]
-            moves[path] = {trees.join(destination, rest) for destination in destinations}
+        targets = renamed_folders.new_paths(path, parent, renames)
+        if is_new and path not in moves and targets:
+            moves[path] = targets
     return moves
 
 
@@ -163,11 +163,6 @@ def _gone_folder(store: Store, root: Path, start: str, path: bytes) -> bytes | N
         if trees.subtree(trees.lookup(store, start, parent)):
             return parent if _is_gone(root, parent) else None
     return None
-
-
-def _files_beneath(store: Store, tree: str, folder: bytes) -> Listing:
-    inside = trees.files(store, trees.subtree(trees.lookup(store, tree, folder)))
-    return {trees.join(folder, name): file for name, file in inside.items()}
 
 
 def _added_by_person(store: Store, known: list[str], folder: str) -> Listing:
@@ -188,16 +183,6 @@ def _renames(store: Store, first: Listing, latest: Listing, added: Listing) -> d
         {path: file for path, file in first.items() if path in latest and path not in renames},
         {path: file for path, file in added.items() if path not in renames.values()},
     )
-
-
-def _destinations(folder: bytes, renames: dict[bytes, bytes]) -> set[bytes]:
-    """Return the folders to which the files of `folder` have gone."""
-    destinations: set[bytes] = set()
-    for old, new in renames.items():
-        rest = old.removeprefix(folder)
-        if old.startswith(folder + b"/") and (b"/" + new).endswith(rest):
-            destinations.add((b"/" + new).removesuffix(rest)[1:])
-    return destinations
 
 
 def is_taken_back(store: Store, start: str, work: str, folder: str) -> bool:

@@ -53,7 +53,9 @@ def test_three_deliveries_with_review_edits_a_teammates_commits_and_a_revert(ser
     message = git(folder, "log", "-1", "--format=%B", "p1")
     assert message.startswith("Set A to 1, so 1\n") and "1. Set A to 1, so 1" in message
     assert "1 test passed, 0 failed" in message and "Folkmoot-Task: a" in message
+    assert message.count("Set A to 1, so 1") == 2  # A spec that repeats the title is left out.
     assert states(fm, board) == {"a": "waiting"}
+    assert "The git branch p1 still has the work" in fm.text("task", "revert", "a", "--dry-run")[0]
     git(folder, "switch", "-q", "p1")
     edit(folder, "A = 1", "A = 2 - 1")
     git(folder, "switch", "-q", "trunk")

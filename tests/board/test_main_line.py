@@ -131,6 +131,35 @@ def test_new_commits_and_edits_come_in_beneath_what_waits(line):
     assert line.states() == {"one": "waiting"}
 
 
+@pytest.mark.parametrize("form", ["files", "git-branch"])
+def test_new_files_follow_a_renamed_folder(line, form):
+    line.commit({"src/one.py": text(l1="one"), "src/__init__.py": ""})
+    line.accept("one", {"src/new.py": "new = 1\n", "src/sub/__init__.py": ""})
+    line.accept("two", {"src/sub/deep.py": "deep = 1\n"})
+    line.git("mv", "src", "lib")
+    line.commit({})
+    line.deliver(form, "p1" if form == "git-branch" else "")
+    if form == "git-branch":
+        line.squash("p1")
+    else:
+        assert line.states() == {"one": "applied", "two": "applied"}
+        line.commit({})
+    assert line.states() == {"one": "delivered", "two": "delivered"}
+    moved = {"lib/new.py", "lib/sub/__init__.py", "lib/sub/deep.py"}
+    assert moved <= set(line.files()) and not (line.folder / "src").exists()
+    line.revert("one")
+    assert moved & set(line.files()) == {"lib/sub/deep.py"}
+
+
+def test_a_new_file_conflicts_if_its_folder_went_to_two_places(line):
+    line.commit({"src/one.py": "one = 1\n", "src/two.py": "two = 2\n"})
+    line.accept("one", {"src/new.py": "new = 1\n"})
+    shutil.rmtree(line.folder / "src")
+    assert line.states() == {"one": "waiting"} and "src/new.py" in line.files()
+    write(line.folder, {"left/one.py": "one = 1\n", "right/two.py": "two = 2\n"})
+    assert line.states() == {"one": "conflict"}
+
+
 @pytest.mark.parametrize("way", ["merge", "rebase", "cherry-pick", "squash"])
 @pytest.mark.parametrize("inside", ["", "sub/folder"])
 def test_a_branch_is_delivered_once_it_is_merged_in_any_way(store, repo, way, inside):

@@ -8,6 +8,7 @@ from pathlib import Path
 import lmdb
 import msgspec
 import pytest
+from folkmoot.actors.board.main_line.abandoning import refuse_to_give_up
 from folkmoot.actors.board.tasks.records import TASKS, OpenOffer, StartedWork, Task
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel import records as kernel
@@ -145,7 +146,7 @@ def test_a_run_in_the_middle_of_a_retired_consult_goes_on_to_its_meeting(tmp_pat
         state = kernel.STATES.get(txn, me.address)
         (mail,) = kernel.MAIL.values(txn, f"{me.address}|")
     with old.migrated() as store:
-        turn = BranchManager(store).turn(me, state, mail)
+        turn = BranchManager(store, refuse_to_give_up).turn(me, state, mail)
     assert any(isinstance(getattr(each, "body", None), Convene) for each in turn.instructions)
 
 

@@ -58,7 +58,7 @@ def test_each_form_of_a_route_that_takes_seen_sends_it(service, browsers):
             if route and not (adds or edits_nothing):
                 assert form.get("seen"), (path, form)
                 checked.add(route)
-    assert len(checked) == 17
+    assert len(checked) == 20
 
 
 def test_two_owners_edit_one_task(service, browsers):

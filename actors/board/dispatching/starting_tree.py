@@ -4,9 +4,9 @@ from ....storage.content import trees
 from ....storage.db.store import Store
 from ...settings import runner_profiles
 from ...settings.run import RunSettings
+from ..main_line.early_starts import EarlyStart, merge_early_work
 from ..messages import Launch
 from ..records import MainLine
-from ..reviews.merge import EarlyStart, merge_early_work
 from ..reviews.records import ReviewProtocol
 from ..tasks.records import Task
 

@@ -13,9 +13,9 @@ from ...settings.run import RUN_SETTINGS
 from .. import mail
 from ..briefing import briefs
 from ..hearing import sending
+from ..main_line.rules import conflict_of, take_synced
 from ..messages import Claim, Launch, Launched, Prepared, Withdrawn
 from ..records import RUNNER
-from ..reviews import mainline
 from ..slots import Slot
 from ..tasks.records import StartedWork, Task
 from ..tasks.states import HELD
@@ -119,10 +119,10 @@ def _unaccepted_work(board: BoardTransaction, task: Task) -> list[Task]:
 def on_launched(board: BoardTransaction, task: Task, result: Launched) -> None:
     """Begin the run or assign the worker, unless what it would start from has a conflict."""
     project = board.project(task.project)
-    mainline.take_synced(board, project, result.line_before, result.line)
+    take_synced(board, project, result.line_before, result.line)
     if result.line and result.line.conflicts and task.needs_whole_line:
         task.code.early_start_trees = {}
-        board.move(task, "blocked", f"It waits for {mainline.conflict_of(project)}.")
+        board.move(task, "blocked", f"It waits for {conflict_of(project)}.")
         task.wait.blocked_by_board = True
         return
     if result.conflicts:

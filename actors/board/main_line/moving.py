@@ -1,13 +1,16 @@
 """Making an accepted change in another tree than its own, and taking it out of one."""
 
 from collections.abc import Collection
+from functools import cache
+from os.path import basename
 from typing import NamedTuple
 
 from ....storage.content import trees
 from ....storage.content.trees import Change, Entry
 from ....storage.db.store import Store
-from ....storage.files import git, hunks
+from ....storage.files import git, hunks, renamed_folders
 from ....storage.files.merge import merge_trees
+from ....storage.text import path_text
 from .records import AcceptedChange
 
 
@@ -15,20 +18,65 @@ class Moved(NamedTuple):
     tree: str
     conflicts: list[bytes]
 
+    @property
+    def first_conflicts(self) -> str:
+        return ", ".join(map(path_text, self.conflicts[:20]))
+
 
 def onto(store: Store, change: AcceptedChange, tree: str) -> Moved:
-    """Make `change` in `tree`, following renamed files. A conflict leaves markers where it can."""
+    """Make `change` in `tree`, following renames. A conflict leaves markers where it can."""
     edited = {file.path: file.old for file in change.files(store) if file.old and file.new}
     renames = renamed_in(store, tree, edited, since=change.before)
+    followed = follow_folders(store, change, tree)
     before = _renamed(store, change.before, renames)
-    after = _renamed(store, change.after, renames)
-    return Moved(*merge_trees(store, before, tree, after))
+    after = _renamed(store, change.after, renames | followed.renames)
+    merged, conflicts = merge_trees(store, before, tree, after)
+    return Moved(merged, [*conflicts, *followed.unclear])
+
+
+class Followed(NamedTuple):
+    renames: dict[bytes, bytes]
+    unclear: list[bytes]  # Their folder has gone to several places, or their place is taken.
+
+
+def follow_folders(store: Store, change: AcceptedChange, tree: str) -> Followed:
+    """Return where the change's new files belong, if `tree` has renamed their folders."""
+
+    @cache
+    def new_names() -> set[bytes]:
+        differences = trees.diff(store, change.before, tree)
+        return {basename(each.path) for each in differences if not each.old}
+
+    @cache
+    def renames_under(folder: bytes) -> dict[bytes, bytes]:
+        files = renamed_folders.files_beneath(store, change.before, folder)
+        # A file that moves with its folder keeps its name.
+        alike = {path: file for path, file in files.items() if basename(path) in new_names()}
+        return renamed_in(store, tree, alike, since=change.before)
+
+    def places_for(path: bytes) -> set[bytes]:
+        for folder in reversed(trees.parents(path)):
+            if trees.subtree(trees.lookup(store, tree, folder)):
+                break
+            if places := renamed_folders.new_paths(path, folder, renames_under(folder)):
+                return places
+        return set()
+
+    followed = Followed({}, [])
+    for file in change.files(store):
+        places = set[bytes]() if file.old else places_for(file.path)
+        if len(places) > 1 or any(trees.lookup(store, change.after, place) for place in places):
+            followed.unclear.append(file.path)
+        elif places:
+            followed.renames[file.path] = places.pop()
+    return followed
 
 
 def out_of(store: Store, change: AcceptedChange, tree: str) -> Moved:
     """Take `change` out of `tree`. The conflicts are files whose later edits went out with it."""
     written = {file.path: file.new for file in change.files(store) if file.new}
     renames = renamed_in(store, tree, written, since=change.after)
+    renames = follow_folders(store, change, tree).renames | renames
     before = _renamed(store, change.before, renames)
     after = _renamed(store, change.after, renames)
     merged, conflicts = merge_trees(store, after, tree, before)
@@ -83,4 +131,6 @@ def _renamed(store: Store, tree: str, renames: dict[bytes, bytes]) -> str:
     if not renames:
         return tree
     moved = {new: trees.leaf(trees.lookup(store, tree, old)) for old, new in renames.items()}
-    return trees.update(store, tree, dict.fromkeys(renames) | moved)
+    # A folder that this empties goes too.
+    left = {folder: None for old in renames for folder in trees.parents(old)}
+    return trees.update(store, tree, left | dict.fromkeys(renames) | moved)

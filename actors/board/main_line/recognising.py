@@ -94,6 +94,7 @@ class Search:
         renames = moving.renamed_in(
             self.store, tree, sought, since=change.before, unrelated=of_others
         )
+        renames = moving.follow_folders(self.store, change, tree).renames | renames
         traces: list[_Trace] = []
         for file in files:
             actual = trees.leaf(trees.lookup(self.store, tree, renames.get(file.path, file.path)))

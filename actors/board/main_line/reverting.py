@@ -1,4 +1,4 @@
-"""Taking merged work out of a main line again, and settling a conflict. No model is called."""
+"""Taking merged work out of a main line again. No model is called."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ...verdicts.runners.cases import file_of
 from ..records import MainLine
 from . import moving, syncing
 from .choosing import dependencies_of
-from .records import IN_CONFLICT, AcceptedChange, all_changes, open_changes, with_changes
+from .records import AcceptedChange, all_changes, open_changes
 from .testing import Trial
 
 
@@ -126,20 +126,3 @@ class Reverter:
             tests=change.tests,
             reverts=change.number,
         )
-
-
-def undelivered_change(store: Store, line: MainLine, name: str) -> AcceptedChange:
-    """Return the change of that name which waits or is in conflict."""
-    candidates = [c for c in open_changes(store, line) if c.state in ("waiting", *IN_CONFLICT)]
-    for change in candidates:
-        if change.name == name:
-            return change
-    names = ", ".join(change.name for change in candidates[:20]) or "none"
-    raise Conflict(f"No change of {name[:100]!r} waits or is in conflict.", f"These do: {names}.")
-
-
-def closing(store: Store, line: MainLine, closed: AcceptedChange) -> MainLine:
-    """Return `line` with one of its open changes closed, on a person's word."""
-    others = [change for change in open_changes(store, line) if change.number != closed.number]
-    line = with_changes(store, replace(line, epoch=line.epoch + 1), [], [closed])
-    return syncing.derive(store, line, others)

@@ -1,1 +1,1 @@
-"""What finished work goes through before it is done: checks, reviews and a merge."""
+"""What finished work goes through before it is done: checks, reviews and approvals."""

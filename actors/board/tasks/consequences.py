@@ -6,8 +6,9 @@ Each step brings one thing into line with the task as it now is, so a step can b
 from ..briefing import learning
 from ..dispatching import code_tasks, offers, work
 from ..hearing import marks
+from ..main_line.rules import conflict_of
 from ..planning import commander, goals
-from ..reviews import gate, mainline, risks
+from ..reviews import gate, risks
 from ..transaction import BoardTransaction
 from . import attempts, checkpoints
 from .definition import CODE
@@ -95,7 +96,7 @@ def _awaited_tasks(board: BoardTransaction, task: Task) -> list[str]:
     if task.status == "blocked" and task.needs_whole_line:
         project = board.project(task.project)
         if project.conflicts:
-            awaited.append(mainline.conflict_of(project))
+            awaited.append(conflict_of(project))
     return awaited
 
 

@@ -67,6 +67,8 @@ def _abandon(turn: DecisionTurn) -> Steps:
     branch = target_branch(turn, lambda branch: not branch.abandoned)
     if branch.abandoned:
         raise Refusal(f"{branch.id} was abandoned already.", "Resume revives it.")
+    if branch.id == MAIN or branch.state == "merged":
+        turn.require_work_can_be_given_up("abandon")
     branch.abandoned = True
     yield from turn.answer(f"{branch.id} is abandoned.", target=branch.id)
 

@@ -1,7 +1,10 @@
 """One decision on its way through the manager, with the checks that its rules share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
+from ....storage.db.database import Txn
 from ....storage.db.store import Store
 from ....storage.errors import Denied
 from ...kernel.envelope import Envelope, Refusal
@@ -10,6 +13,10 @@ from ..records import Run, RunState, Steps
 from . import call_meeting
 
 SPEC = "spec"  # The spec's name as a decision's target, and as a matter that one may decide on.
+
+GivingUp = Literal["abandon", "terminate"]
+# Given a run's id, it raises a `Refusal` if the board has taken the run's accepted work.
+WorkGuard = Callable[[Txn, str, GivingUp], None]
 
 
 class NotAllowed(Refusal):
@@ -24,6 +31,7 @@ class DecisionTurn:
     run: Run
     decision: Decide
     envelope: Envelope
+    guard_work: WorkGuard
 
     @property
     def hint(self) -> str:
@@ -61,6 +69,11 @@ class DecisionTurn:
     def require_held_step_if_allowing(self, name: str, suspension: str | None) -> None:
         if self.decision.allow and suspension != "risk":
             raise Refusal(f"{name} holds no risky step.", "Resume it without --allow.")
+
+    def require_work_can_be_given_up(self, verb: GivingUp) -> None:
+        if self.run.accepted:
+            with self.store.read() as txn:
+                self.guard_work(txn, self.run.id, verb)
 
     def require_active_spec(self) -> None:
         run = self.run

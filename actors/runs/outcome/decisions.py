@@ -18,18 +18,20 @@ from ..branches import suspension
 from ..records import SPECIFIERS, Run, Steps
 from ..spec import folder, specifiers, versions
 from . import branch_decisions
-from .decision_turn import SPEC, DecisionTurn
+from .decision_turn import SPEC, DecisionTurn, WorkGuard
 
 VERBS_FOR_A_SPEC = (
     "accept, resume, abandon, adjust-requirement, adjust-strategy, escalate, terminate"
 )
 
 
-def on_decide(store: Store, run: Run, decision: Decide, envelope: Envelope) -> Steps:
+def on_decide(
+    store: Store, guard_work: WorkGuard, run: Run, decision: Decide, envelope: Envelope
+) -> Steps:
     is_current = decision.meeting == run.meetings.open == run.meetings.called
     if not is_current or run.pending_acceptance:
         raise Refusal(f"Meeting {decision.meeting} takes no decision now.")
-    turn = DecisionTurn(store, run, decision, envelope)
+    turn = DecisionTurn(store, run, decision, envelope, guard_work)
     if run.meetings.escalated:
         turn.require_right("escalated", "This meeting is escalated")
     _check_options(decision)
@@ -108,6 +110,7 @@ def _escalate(turn: DecisionTurn) -> Steps:
 
 def _terminate(turn: DecisionTurn) -> Steps:
     turn.require_right("run", "Ending the run concerns all of it")
+    turn.require_work_can_be_given_up("terminate")
     yield from controls.halt(turn.run, turn.store, "The run was terminated.")
     yield from turn.answer("The run is aborted. Its records stay.", next_state="aborted")
 

@@ -266,6 +266,8 @@ def revert(terminal: Terminal, id: str, **fields: Any) -> None:
         lines.append("No test fails for lack of it.")
     if result.done and result.to_deliver:
         lines.append(f"Your folder still has the work. Next: folkmoot apply {result.project}")
+    for branch in result.on_branches:
+        lines.append(f"The git branch {branch} still has the work. Merging it brings that back.")
     terminal.result(result, *map(plain, lines))
 
 

@@ -4,99 +4,25 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta
 
 from ....actors.board import messages as m
-from ....actors.board.main_line import reverting, syncing
+from ....actors.board.main_line import resolving, syncing
+from ....actors.board.main_line.merging import code_patch
 from ....actors.board.main_line.records import (
     AcceptedChange,
-    Handout,
-    State,
-    closed_changes,
-    open_changes,
 )
 from ....actors.board.records import MainLine, Project
-from ....actors.board.reviews.merge import code_patch
 from ....actors.board.tasks.definition import Word, Words
-from ....actors.user_files.apply import flagged_in
 from ....actors.user_files.requests import Deliver, Delivered, Export, Form
-from ....storage.content import trees
 from ....storage.db.database import Txn
-from ....storage.db.store import Store
 from ....storage.errors import Conflict, Error, StoreError, Unconfirmed
 from ....storage.text import headline
 from ..base import Caller, Operation
+from .main_line_views import LineView, line_view
 from .projects import find_project, let_board_catch_up, load_project
 
-MAX_CLOSED = 20  # The newest closed changes that are shown.
 SYNC_TRIES = 3
-
-
-class ChangeView(msgspec.Struct, frozen=True, kw_only=True):
-    name: str  # Its task's id, after "revert-" if it takes that task's work out.
-    task: str
-    title: str
-    state: State
-    is_revert: bool
-    is_reverted: bool
-    files: trees.Summary
-    conflicts: list[str]
-    branch: str  # The last git branch that it was committed to.
-    commit: str  # In which it was delivered.
-
-
-class LineView(trees.Summary, frozen=True, kw_only=True):
-    """The files in which a main line differs from its folder, and the changes behind that."""
-
-    project: str
-    head: str = ""
-    tree: str = ""
-    changes: list[ChangeView] = []  # Those that are not delivered, oldest first.
-    earlier: list[ChangeView] = []  # The newest of the others, newest first.
-    flagged: list[str] = []  # Files that can run code later, outside any sandbox.
-    problem: str = ""  # Why the folder cannot be read. The rest is then as it was last seen.
-
-
-def line_view(store: Store, project: str, line: MainLine | None, problem: str = "") -> LineView:
-    if not line:
-        return LineView([], [], [], project=project, problem=problem)
-    still_open = open_changes(store, line)
-    closed = closed_changes(store, line)
-    reverted = {change.reverts for change in (*still_open, *closed)}
-    handouts = syncing.handouts_of(store, still_open)
-
-    def view(change: AcceptedChange) -> ChangeView:
-        return ChangeView(
-            name=change.name,
-            task=change.task,
-            title=change.title,
-            state=change.state,
-            is_revert=bool(change.reverts),
-            is_reverted=change.number in reverted,
-            files=trees.summarise(change.files(store)),
-            conflicts=change.conflicts,
-            branch=handouts.get(change.number, Handout()).branch,
-            commit=change.commit,
-        )
-
-    ended = [*closed, *(change for change in still_open if change.state == "withdrawn")]
-    shown = [change for change in ended if not (change.reverts and change.state == "withdrawn")]
-    shown.sort(key=lambda change: -change.number)
-    lacking = list(trees.diff(store, line.origin, line.tree))
-    files = trees.summarise(lacking)
-    return LineView(
-        files.added,
-        files.modified,
-        files.removed,
-        project=project,
-        head=line.head,
-        tree=line.tree,
-        changes=[view(change) for change in still_open if change.state != "withdrawn"],
-        earlier=[view(change) for change in shown[:MAX_CLOSED]],
-        flagged=flagged_in(lacking),
-        problem=problem,
-    )
 
 
 def current_line(caller: Caller, project: Project) -> MainLine | None:
@@ -233,7 +159,7 @@ class ResolveConflict(Operation[LineView], frozen=True):
         project = once_merged(caller, self.project)
         if not caller.earlier_outcome():
             line = syncing.sync(store, caller.runtime.home, project)
-            change = reverting.undelivered_change(store, line, self.change.strip().lower())
+            change = resolving.undelivered_change(store, line, self.change.strip().lower())
             is_redone = self.way == "redo"
             if is_redone:
                 _require_redoable(change)
@@ -243,7 +169,7 @@ class ResolveConflict(Operation[LineView], frozen=True):
             proposal = m.PutLine(
                 project=project.id,
                 before=project.line,
-                line=reverting.closing(store, line, closed),
+                line=resolving.closing(store, line, closed),
                 redo=change.task if is_redone else "",
                 patch=code_patch(store, change) if is_redone else "",
             )

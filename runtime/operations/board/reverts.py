@@ -1,24 +1,25 @@
-"""Taking merged work out of a main line, and refusing to give it up in any other way."""
+"""Taking merged work out of a main line."""
 
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
 from ....actors.board import messages as m
+from ....actors.board.main_line import syncing
+from ....actors.board.main_line.records import open_changes
 from ....actors.board.main_line.reverting import RevertPlan
-from ....actors.board.records import TASK_OF_RUN
 from ....actors.board.tasks.definition import Word
-from ....actors.board.tasks.records import TASKS
 from ....actors.board.tasks.states import CLOSED
 from ....actors.board.transaction import BoardTransaction
-from ....actors.runs.records import MAIN, Run
 from ....actors.user_files.requests import PlanRevert
 from ....storage.errors import Conflict, Unconfirmed
+from ....storage.files import git
 from ....storage.text import headline
 from ..base import Caller, Operation
 from .main_line import once_merged
-from .projects import let_board_catch_up, load_project
+from .projects import load_project
 from .tasks import find_task
 
 
@@ -32,6 +33,7 @@ class Reverted(msgspec.Struct, frozen=True, kw_only=True):
     failing: list[str] = []  # Tests.
     unchecked: str = ""  # Why the tests could not be run.
     to_deliver: bool = False  # The folder has the work, until the revert is delivered.
+    on_branches: list[str] = []  # Git branches that were made with the work, and are not merged.
 
 
 class RevertTask(Operation[Reverted], frozen=True):
@@ -68,6 +70,7 @@ class RevertTask(Operation[Reverted], frozen=True):
             failing=plan.failing,
             unchecked=plan.unchecked,
             to_deliver=plan.to_deliver,
+            on_branches=_unmerged_branches(caller, Path(project.path), plan),
         )
         if self.dry_run:
             return result
@@ -105,34 +108,15 @@ def concerns_of(revert: Reverted) -> list[str]:
     return concerns
 
 
+def _unmerged_branches(caller: Caller, folder: Path, plan: RevertPlan) -> list[str]:
+    changes = open_changes(caller.store, plan.line)
+    withdrawn = [c for c in changes if c.state == "withdrawn" and c.task in plan.tasks]
+    names = {handout.branch for handout in syncing.handouts_of(caller.store, withdrawn).values()}
+    return sorted(name for name in names if name and git.tips(folder, name))
+
+
 def _open_dependents(caller: Caller, tasks: list[str]) -> list[str]:
     with caller.store.read() as txn:
         board = BoardTransaction.read_only(caller.store, txn)
         dependents = (other for id in tasks for other in board.dependents_of(board.task(id)))
         return sorted({other.id for other in dependents if other.status not in CLOSED})
-
-
-def refuse_to_abandon_merged(caller: Caller, run: Run, verb: str, target: str) -> None:
-    """Refuse a meeting's decision that gives up work which a project would deliver all the same."""
-    if not run.accepted or verb not in ("abandon", "terminate"):
-        return
-    accepted = {MAIN, *(branch.id for branch in run.branches.values() if branch.state == "merged")}
-    remaining = {branch.id for branch in run.branches.values() if not branch.abandoned}
-    if verb == "abandon" and not ({target} if target else remaining) <= accepted:
-        return
-    let_board_catch_up(caller)
-    with caller.store.read() as txn:
-        if verb == "terminate" and TASK_OF_RUN.get(txn, run.id):
-            return  # That ends only the run's later work, which has a task of its own.
-        tasks = [task for _, task in TASKS.items(txn) if task.code.accepted_run == run.id]
-    for task in reversed(tasks):
-        if task.code.merged:
-            raise Conflict(
-                f"This run's accepted work is on the main line of {task.project}.",
-                f"To take it out: folkmoot task revert {task.id}",
-            )
-        if task.needs_merge and task.status not in CLOSED:
-            raise Conflict(
-                f"This run's accepted work is on its way to the main line of {task.project}.",
-                f"To stop that: folkmoot task status {task.id} cancelled",
-            )

@@ -34,7 +34,7 @@ from ....storage.errors import Error
 from ....storage.files import git
 from .. import scratch_edits
 from ..base import Caller, Operation
-from ..board.reverts import refuse_to_abandon_merged
+from ..board.projects import let_board_catch_up
 from ..edits import Seen, guarded_edit
 from ..files.comparing import changes_of
 from ..finding import find_any_meeting, find_run_meeting, open_snapshot
@@ -295,8 +295,8 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             edits=self.edits,
             test_changes=[name.strip().removeprefix("./") for name in self.test_changes],
         )
-        if run and not caller.already_committed:
-            refuse_to_abandon_merged(caller, run, decide.verb, decide.target)
+        if run and run.accepted and self.decision in ("abandon", "terminate"):
+            let_board_catch_up(caller)  # The manager looks up what has become of the work.
         if run and meeting.closed is None and not (self.drop_edits or caller.already_committed):
             scratch_edits.require_none(
                 scratch.dropped_by(caller.store, run, decide, target.fork_from)

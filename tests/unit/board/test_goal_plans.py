@@ -7,6 +7,7 @@ from folkmoot.actors.agents.control_tools import commander_tools as tools
 from folkmoot.actors.agents.control_tools.board_tools import AskPerson
 from folkmoot.actors.board import messages as m
 from folkmoot.actors.board.planning import standing
+from folkmoot.actors.board.tasks.records import TASKS
 from folkmoot.actors.kernel.instructions import Announce
 from folkmoot.storage.errors import Conflict, Error
 
@@ -84,6 +85,21 @@ def test_tasks_that_a_proposal_would_change_are_paused_until_it_is_decided(board
     assert (board.status("g.a"), board.status("g.b")) == ("pending", "paused")
     board.answer("g", "allowed")
     assert (board.status("g.b"), board.task("g.b").hierarchy.dropped) == ("cancelled", True)
+
+
+def test_a_plan_cannot_drop_a_task_whose_subtask_is_merged(board):
+    propose_first(board, planned("a"), planned("b", covers=()))
+    board.file("part", parent="g.b")
+    board.file("rest", parent="g.b")
+    board.complete("part")
+    merged = board.task("part")
+    merged.code.merged = True
+    with board.store.write() as txn:
+        TASKS.put(txn, "part", merged)
+    board.send(m.Tell(task="g", text="Leave b out."))
+    board.report("g", tools.Propose("As asked.", [], drop=["b"]))
+    assert "g.b: Work of its subtasks is merged" in board.task("g").work.news
+    assert (state_of(board).active_plan, board.status("rest")) == (1, "pending")
 
 
 def test_the_commander_reports_only_once_every_must_have_is_shown(board):

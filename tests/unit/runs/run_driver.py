@@ -8,6 +8,7 @@ import itertools
 import msgspec
 from folkmoot.actors.agents.control_tools.reports import Covers, Spec, SubmitTests
 from folkmoot.actors.agents.messages import ACTIVITY, Activity, Assign, AssignmentFailed, Reported
+from folkmoot.actors.board.main_line.abandoning import refuse_to_give_up
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import ROUTER, Envelope, Notice, SystemMessage, topic_of
 from folkmoot.actors.kernel.instructions import Announce, Put, Send, Start
@@ -148,7 +149,7 @@ class ManagerDriver(Driver):
     """Each method sends what one step of a run would, and returns the last turn's output."""
 
     def __init__(self, store):
-        super().__init__(store, BranchManager(store), f"manager/{RUN}")
+        super().__init__(store, BranchManager(store, refuse_to_give_up), f"manager/{RUN}")
         self.start = self.tree({"calc.py": "def half(n): ...\n"})
         self.folder = self.start  # The person's files. With None, a test answers `ReadFolder`.
         self.applied = set()  # The trees that `apply` has written there.

@@ -3,6 +3,8 @@
 import pytest
 from folkmoot.actors.agents.control_tools import reports
 from folkmoot.actors.agents.messages import Assign, NeedsPerson
+from folkmoot.actors.board.tasks.definition import TaskDefinition
+from folkmoot.actors.board.tasks.records import TASKS, CodeState, Task, TaskMetadata
 from folkmoot.actors.kernel import documents
 from folkmoot.actors.kernel.envelope import Refusal, Refused
 from folkmoot.actors.meetings.records import Ask, Convene, Decided, Exchange
@@ -138,6 +140,33 @@ def test_abandon_leaves_the_meeting_open(store):
     manager = in_meeting(store)
     assert not manager.decide("abandon", target="b2").sent(Decided)["@chair"].closes
     assert manager.branch("b2").abandoned and manager.run.state == "meeting"
+
+
+@pytest.mark.parametrize(
+    ("merged", "way_on"), [(True, "task revert t"), (False, "task status t cancelled")]
+)
+def test_the_manager_refuses_to_give_up_work_that_a_main_line_has_taken(store, merged, way_on):
+    manager = in_meeting(store)
+    manager.decide("accept", target="b1")
+    merge(manager, "b1", manager.branch("b1").tested)
+    task = Task(
+        id="t",
+        project="app",
+        scope="t",
+        definition=TaskDefinition(title="Double", type="code"),
+        meta=TaskMetadata(number=1, filed_by="", created=0, updated=0),
+        code=CodeState(base="old", tree="new", accepted_run=manager.run.id, merged=merged),
+    )
+    with store.write() as txn:
+        TASKS.put(txn, task.id, task)
+    manager.receive(CallMeeting())
+    manager.open_meeting()
+    for verb, target in (("abandon", "main"), ("abandon", "b1"), ("terminate", "")):
+        with pytest.raises(Refusal, match="main line of app") as refusal:
+            manager.decide(verb, target=target)
+        assert way_on in refusal.value.hint
+    manager.decide("abandon", target="b2")
+    assert [branch.id for branch in manager.run.branches.values() if branch.abandoned] == ["b2"]
 
 
 def test_fork_starts_a_branch_from_the_target(store):

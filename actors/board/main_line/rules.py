@@ -1,6 +1,6 @@
-"""The rules for a project's main line: merging accepted work into it, and taking a new one.
+"""The board's rules for a main line: merging accepted work into it, and taking a new one.
 
-`merge.py` does the merging, and `main_line/` derives the line from the project's folder.
+`merging.py` does the merging, and `syncing.py` derives the line from the project's folder.
 """
 
 from ....storage.errors import Conflict

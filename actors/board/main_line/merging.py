@@ -1,46 +1,26 @@
 """Merging a task's work into a project's main line and testing it there, outside a turn."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ....storage.db.store import Store
 from ....storage.files import git
-from ....storage.files.merge import merge_trees
 from ....storage.files.workspaces import Workspaces
-from ....storage.text import clip, headline, path_text
+from ....storage.text import clip, headline
 from ...kernel.effects import Effect, Job
 from ...runs.messages import MAX_STEER
 from ...settings.run import settings_of
-from ...settings.runner_profiles import RunnerProfile
 from ...verdicts.merges import MergeCheck
 from ...verdicts.runners.runner import Runner
-from ..main_line import accepting, moving, syncing
-from ..main_line.clashes import rename_clashing_tests
-from ..main_line.recognising import Search
-from ..main_line.records import AcceptedChange
 from ..messages import Merge, MergeResult
 from ..records import MainLine
 from ..tasks.records import Task
 from ..transaction import BoardTransaction
-
-
-class EarlyStart(NamedTuple):
-    tree: str
-    conflicts: str  # The first paths at which the work does not merge, if any.
-
-
-def merge_early_work(
-    store: Store, profile: RunnerProfile, tree: str, early_work: list[tuple[str, str, str]]
-) -> EarlyStart:
-    """Merge into `tree` the unaccepted work of each task that another starts early from."""
-    for task_id, base, work in early_work:
-        work = rename_clashing_tests(store, profile, base, tree, work, task_id)
-        tree, conflicts = merge_trees(store, base, tree, work)
-        if conflicts:
-            return EarlyStart(tree, _list_paths(conflicts))
-    return EarlyStart(tree, "")
+from . import accepting, moving, syncing
+from .clashes import rename_clashing_tests
+from .recognising import Search
+from .records import AcceptedChange
 
 
 def effect(store: Store, workspaces: Workspaces, home: Path) -> Effect[Merge]:
@@ -80,9 +60,10 @@ def _merge_and_test(runner: Runner, task: Task, request: Merge) -> MergeResult:
     work = rename_clashing_tests(
         store, runner.profile, request.base, line.tree, request.tree, request.task
     )
-    merged, conflicts = moving.onto(store, replace(own, after=work), line.tree)
-    if conflicts:
-        problem = f"it conflicts with the main line in {_list_paths(conflicts)}."
+    moved = moving.onto(store, replace(own, after=work), line.tree)
+    merged = moved.tree
+    if moved.conflicts:
+        problem = f"it conflicts with the main line in {moved.first_conflicts}."
     elif merged == request.tree and request.tested:
         problem = ""
     else:
@@ -98,10 +79,6 @@ def _was_applied(store: Store, line: MainLine, change: AcceptedChange) -> bool:
     if not change.out_elsewhere:
         return False
     return bool(Search(store, [change], {change.number}, in_folder=True).held_by(line.origin))
-
-
-def _list_paths(paths: list[bytes]) -> str:
-    return ", ".join(map(path_text, paths[:20]))
 
 
 def _test(runner: Runner, request: Merge, merged: str) -> str:
