@@ -6,11 +6,14 @@ import shutil
 import pytest
 from folkmoot.actors.board.main_line import accepting, reverting, syncing
 from folkmoot.actors.board.main_line.records import AcceptedChange, all_changes
-from folkmoot.actors.board.records import MainLine, Project
+from folkmoot.actors.board.records import ACCEPTED_TREES, MainLine, Project
 from folkmoot.actors.board.tasks.definition import TaskDefinition
+from folkmoot.actors.board.tasks.entries import ENTRIES, Move
 from folkmoot.actors.board.tasks.records import TASKS, CodeState, Task, TaskMetadata
+from folkmoot.actors.runs.records import RUNS, Run
 from folkmoot.actors.user_files.project_delivery import ProjectDelivery
 from folkmoot.actors.user_files.requests import Deliver
+from folkmoot.actors.verdicts.records import VerdictInputRefs
 from folkmoot.storage.content import trees
 from folkmoot.storage.errors import Error
 from folkmoot.storage.files import commits
@@ -52,7 +55,9 @@ class Line:
 
     def edited(self, tree, files):
         edits = {
-            name.encode(): content and trees.put_bytes(self.store, content.encode())
+            name.encode(): None
+            if content is None
+            else trees.put_bytes(self.store, content.encode())
             for name, content in files.items()
         }
         return trees.update(self.store, tree, edits)
@@ -357,6 +362,42 @@ def test_a_line_that_an_earlier_release_stored_is_split_into_its_tasks(line, sto
     line.commit(WORK | {"a.py": text(l2="first = int(True)")})
     assert line.states() == {"z": "delivered", "y": "waiting", "earlier-work": "waiting"}
     assert set(line.files()) == {"a.py", "b.py", "c.py", "d.py", "test_a.py"}
+
+
+def test_an_earlier_releases_cancelled_and_renamed_work_can_be_reverted_by_itself(line, store):
+    """`x` and `y` chose one name for their tests, and are delivered. `gone` was cancelled."""
+    start = line.sync().tree
+    x = {"x.py": "x = 1\n", "test_v.py": "assert x\n"}
+    y = {"y.py": "y = 1\n", "test_v.py": "assert y\n"}
+    line.commit(y | x | {"test_y_v.py": y["test_v.py"]})
+    delivered = line.sync()
+    whole = line.edited(delivered.tree, {"gone.py": "gone = 1\n"})
+    codes = {
+        "x": CodeState(base=start, tree=line.edited(start, x), merged=True),
+        "y": CodeState(base=start, tree=line.edited(start, y), merged=True),
+        "gone": CodeState(accepted_run="r"),
+    }
+    run = Run(id="r", test_inputs=VerdictInputRefs(start=delivered.tree))
+    with store.write() as txn:
+        for number, (id, code) in enumerate(codes.items()):
+            task = Task(
+                id=id,
+                project="app",
+                scope=id,
+                status="done" if code.merged else "cancelled",
+                definition=TaskDefinition(title=id),
+                meta=TaskMetadata(number=number, filed_by="", created=0, updated=number),
+                code=code,
+            )
+            TASKS.put(txn, id, task)
+        ENTRIES.put(txn, "gone|1", Move(status="done", time=9))
+        RUNS.put(txn, "r", run)
+        ACCEPTED_TREES.put(txn, "r", whole)
+    line.project.line = MainLine(delivered.tree, whole, epoch=2, head=delivered.head, tasks=1)
+    assert line.states() == {"x": "delivered", "y": "delivered", "gone": "waiting"}
+    line.revert("gone")
+    assert not line.revert("y").edited
+    assert set(line.files()) == {"a.py", "b.py", "x.py", "test_v.py"}
 
 
 @pytest.mark.parametrize("seed", range(4))

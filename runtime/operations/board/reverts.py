@@ -8,8 +8,8 @@ from msgspec import Meta
 
 from ....actors.board import messages as m
 from ....actors.board.main_line import syncing
-from ....actors.board.main_line.records import open_changes
-from ....actors.board.main_line.reverting import RevertPlan
+from ....actors.board.main_line.records import all_changes, open_changes
+from ....actors.board.main_line.reverting import RevertPlan, standing
 from ....actors.board.tasks.definition import Word
 from ....actors.board.tasks.states import CLOSED
 from ....actors.board.transaction import BoardTransaction
@@ -18,7 +18,7 @@ from ....storage.errors import Conflict, Unconfirmed
 from ....storage.files import git
 from ....storage.text import headline
 from ..base import Caller, Operation
-from .main_line import once_merged
+from .main_line import current_line, once_merged
 from .projects import load_project
 from .tasks import find_task
 
@@ -55,7 +55,9 @@ class RevertTask(Operation[Reverted], frozen=True):
         with caller.store.read() as txn:
             board = BoardTransaction.read_only(caller.store, txn)
             family = board.family_of(board.task(task.id))
-        merged = [member.id for member in family if member.code.merged]
+        line = current_line(caller, project)
+        changes = standing(all_changes(caller.store, line)) if line else []
+        merged = sorted({member.id for member in family} & {change.task for change in changes})
         if not merged:
             raise Conflict(f"No work of {task.id} is on a main line, so there is none to revert.")
         request = PlanRevert(project.id, project.line, merged)
