@@ -13,7 +13,7 @@ from folkmoot.actors.board.tasks.records import TASKS, CodeState, Task, TaskMeta
 from folkmoot.actors.runs.records import RUNS, Run
 from folkmoot.actors.user_files.project_delivery import ProjectDelivery
 from folkmoot.actors.user_files.requests import Deliver
-from folkmoot.actors.verdicts.records import VerdictInputRefs
+from folkmoot.actors.verdicts.effects import VerdictInputRefs
 from folkmoot.storage.content import trees
 from folkmoot.storage.errors import Error
 from folkmoot.storage.files import commits
