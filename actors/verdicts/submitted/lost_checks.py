@@ -49,6 +49,9 @@ class LostChecks(PairedTests):
             return Loss("deleted", f"It has lost {fewer}.", gone)
         return None
 
+    def _still_fails(self, test: str) -> bool:
+        return test in self.own and self.own[test].outcome in ("failed", "error", "missing")
+
     def _disappearance(self, tests: list[str]) -> Loss:
         if self._left_in_source(tests[0]):
             return Loss("skipped", "It is still written, but no longer runs.", tests)

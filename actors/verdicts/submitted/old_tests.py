@@ -107,9 +107,6 @@ class OldTests(LostChecks):
         message = "The test or its support has changed, and its old form fails on the new code."
         return replace(finding, effect=effect, message=message)
 
-    def _still_fails(self, test: str) -> bool:
-        return test in self.own and self.own[test].outcome in ("failed", "error", "missing")
-
     def _harmless(
         self, shown: Finding, loss: Loss, as_they_were: Cases, superseded: set[str]
     ) -> Finding:
