@@ -204,6 +204,7 @@ def _first_few(lines: list[str]) -> Iterator[str]:
 def meeting_sections(view: MeetingView) -> dict[str, list[str]]:
     """Return the lines that are not about one branch, by title. Empty sections are left out."""
     ended_by_decision = any(decision.outcome == view.ending for decision in view.decisions)
+    was_cut_short = view.ending and not (ended_by_decision or view.concludes)
     sections = {
         "What was said": view.positions,
         "Suspended": [f"The {role}: {reason}" for role, reason in view.suspended.items()],
@@ -223,7 +224,7 @@ def meeting_sections(view: MeetingView) -> dict[str, list[str]]:
         "Recommended": _recommendation(view),
         "Escalated": ["Only an owner can decide."] if view.escalated else [],
         "Decisions": [f"{d.by}: {d.verb}. {d.outcome} {d.prompt}".strip() for d in view.decisions],
-        "Closed without a decision": [view.ending] if view.ending and not ended_by_decision else [],
+        "Closed without a decision": [view.ending] if was_cut_short else [],
     }
     return {title: lines for title, lines in sections.items() if lines}
 
