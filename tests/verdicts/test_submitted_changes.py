@@ -1,5 +1,8 @@
 """The verdict on a change that someone else wrote, tests and all."""
 
+import socket
+import threading
+
 import pytest
 from folkmoot.actors.evidence.appraisal import _appraise_change
 from folkmoot.actors.settings.run import Verification
@@ -71,6 +74,28 @@ def test_a_new_test_cannot_cover_up_a_break_by_what_it_calls(trial):
     in_a_doctest = {"calc.py": f'{code}    """\n    >>> load()\n    """\n{body}'}
     for change in (in_a_test, in_a_doctest):
         assert blocking(trial.submit(change)) == [("regression", "refutes", f"{FILE}::test_sign")]
+
+
+def test_a_rewritten_test_that_fails_by_chance_does_not_hide_its_old_form(trial):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def answer():
+            for word in (b"no", b"no", b"yes"):
+                with server.accept()[0] as link:
+                    link.send(word)
+
+        threading.Thread(target=answer, daemon=True).start()
+        port = server.getsockname()[1]
+        moody = (
+            "\n\ndef test_sign():\n    import socket\n"
+            "    assert calc.sign(3) == 1\n    assert calc.sign(-3) == 0\n"
+            f"    random_word = socket.create_connection(('127.0.0.1', {port})).recv(3)\n"
+            "    assert random_word == b'yes'\n"
+        )
+        trial.start(BASE, faults=0, hosts=(f"localhost:{port}",))
+        verdict = trial.submit({"calc.py": BROKEN, FILE: HALF + moody})
+    assert ("flaky", f"{FILE}::test_sign") in notes(verdict)
+    assert blocking(verdict) == [("rewritten", "unverified", f"{FILE}::test_sign")]
 
 
 def test_all_findings_are_reported_together(trial):

@@ -34,6 +34,7 @@ MAX_AT_ONCE = 20  # Tests that one copy is asked about.
 MAX_CHECKED = 100  # Tests of one change, under the same blind tests.
 MAX_CORRECTIONS = 3
 MAX_SOURCE = 20_000  # Characters of the tests that a copy is shown. It can read the rest.
+MIN_QUOTED = 3  # Words. Fewer are found in almost any requirement.
 _WORD = re.compile(r"[a-z0-9]+|[^\W_]")  # Some scripts have no spaces, so each letter counts.
 
 
@@ -213,6 +214,9 @@ def is_quotation(quote: str, text: str) -> bool:
 
     parts = [words(part) for part in re.split(r"\.\.\.|…", quote) if words(part)]
     whole = words(text)
+    quoted = sum(len(part.split()) for part in parts)
+    if quoted < min(MIN_QUOTED, len(whole.split())):
+        return False
     return bool(parts) and all(f" {part} " in f" {whole} " for part in parts)
 
 

@@ -175,6 +175,8 @@ class ChangeRuns:
             own.output = exact.output
             old_tests = OldTests(work, own.cases)
         own.failed = confirmed.failed
+        # A failure by chance must not stand in for that of the test's old form.
+        own.cases |= {test: Case("passed") for test in confirmed.flaky if test in own.cases}
         if own.problem:
             finding = Finding("broken_run", "refutes", own.problem, output=own.output)
             self.findings.append(self._reproducible(finding, work.change, whole=True))

@@ -10,6 +10,7 @@ REQUIREMENT = "Add `double(n)`. It returns twice\nthe number, and 0 for None."
 @pytest.mark.parametrize(
     ("finding", "quote", "is_old", "conclusion"),
     [
+        ("required", "the number", False, "unchecked"),
         ("required", "it returns twice the number", False, "required"),
         ("required", '"It returns … 0 for None"', False, "required"),
         ("required", "It returns thrice the number", False, "unchecked"),
