@@ -39,7 +39,7 @@ def with_fork_point(run: Run, role: str, assignment: Assign) -> Assign:
         return assignment
     if role == "tester" and version.spec.had_logic:  # Its tests would follow the pm's code.
         return assignment
-    values = assignment.values | {"settled": version.spec.settled}
+    values = assignment.values | {"for_forks": version.spec.for_forks}
     return replace(assignment, fork_point=version.fork_point, values=values)
 
 

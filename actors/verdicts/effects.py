@@ -98,7 +98,7 @@ class SpecReady(SystemMessage, frozen=True):
     tester_tree: str
     examples: list[str]
     gist: str  # The description and the criteria, for the decision log.
-    settled: str = ""  # What the check made of it, for one who has read the pm's call.
+    for_forks: str = ""  # What the check made of it, for one who has read the pm's call.
     had_logic: bool = False  # That call's contract holds code, which the check took out.
 
 
@@ -213,7 +213,7 @@ class Checks:
             tester_tree=tree,
             examples=spec.examples,
             gist=gist,
-            settled=specs.settled(handed_in, spec),
+            for_forks=specs.for_forks(handed_in, spec),
             had_logic=specs.had_logic(handed_in, spec),
         )
 

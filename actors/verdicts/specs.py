@@ -84,8 +84,8 @@ def render(spec: Spec) -> str:
     return _joined(_sections(spec))
 
 
-def settled(handed_in: Spec, accepted: Spec) -> str:
-    """Return the criteria's numbers, and the sections that the check has changed."""
+def for_forks(handed_in: Spec, accepted: Spec) -> str:
+    """Return what a fork of the pm lacks: the criteria's numbers, and what the check changed."""
     before = _sections(handed_in)
     sections = _sections(accepted)
     changed = {

@@ -56,7 +56,7 @@ def forked_coder(store, reading="What the pm read.", **models):
     pm.brief("write-spec", requirement=FIRST)
     pm.add(reading)
     coder = Agent(store, "coder", **models)
-    coder.brief("build", pm.activity.context, requirement=FIRST, spec="Spec one.", settled="")
+    coder.brief("build", pm.activity.context, requirement=FIRST, spec="Spec one.", for_forks="")
     return coder
 
 
