@@ -134,6 +134,9 @@ def add_small_records(service):
     meeting = service.event("meeting.opened")["data"]["meeting"]
     note = {"path": "note.txt", "content": "A note."}
     service.api.post(f"/api/meetings/{meeting}/tools/write_file", branch="b1", args=note)
+    commands = f"/api/meetings/{meeting}/scratch/b1/commands"
+    service.api.post(commands, command="cat note.txt")
+    eventually(lambda: service.api.get(commands)["last"])
     service.attach("crasher", CRASHER)
     service.api.send("crasher", "Go.")
     eventually(lambda: service.agents()["crasher"]["dead_letters"])
