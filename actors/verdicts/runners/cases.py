@@ -98,6 +98,7 @@ class Names:
     def groups(self, name: str) -> list[str]:
         """Return the ids that `name` stands for. Each is a case, a function, a class or a file."""
         name = name.strip().removeprefix("./").removesuffix("()")
+        name = re.sub(r"^([^\s:]+\.[cm]?[jt]sx?) > ", r"\1::", name)  # As Vitest prints an id.
         if name in self._members:
             return [name]
         file, _, title = name.partition("::")

@@ -1,6 +1,7 @@
 """Finding the test that a tester meant."""
 
 import pytest
+from folkmoot.actors.verdicts.runners.cases import Names
 from folkmoot.actors.verdicts.slips import LooseNames
 
 ONE = "tests/test_calc.py::TestDouble::test_many[1-2]"
@@ -43,3 +44,9 @@ TESTS = [ONE, TWO, PARENT, SUBTEST, TITLE, *ROWS, RUST, *TWINS, "half_test.go::T
 )
 def test_a_name_with_a_slip_means_one_function_or_none(name, meant):
     assert LooseNames(TESTS).tests(name) == meant
+
+
+def test_an_old_test_may_be_named_as_vitest_prints_it():
+    names = Names(["test/a.spec.ts::parse > root", "test/b.spec.ts::parse > root"])
+    assert names.groups("test/a.spec.ts > parse") == ["test/a.spec.ts::parse"]
+    assert names.groups("test/b.spec.ts > parse > root") == ["test/b.spec.ts::parse > root"]
