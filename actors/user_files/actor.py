@@ -119,13 +119,7 @@ def _try_out(store: Store, state: State, request: TryOut, envelope: Envelope) ->
         by=envelope.sender,
         started=envelope.time,
     )
-    state.commands[command.id] = command
-    yield from commands.record_start(command)
-    if request.detached:
-        yield Start(command.id, request)
-        yield answer(envelope, Understood())
-    else:
-        yield from _start(state, request, envelope)
+    yield from _start_command(state, command, request, envelope)
 
 
 def _run_in_folder(store: Store, state: State, request: RunInFolder, envelope: Envelope) -> Steps:
@@ -137,10 +131,19 @@ def _run_in_folder(store: Store, state: State, request: RunInFolder, envelope: E
         by=envelope.sender,
         started=envelope.time,
     )
+    yield from _start_command(state, command, request, envelope)
+
+
+def _start_command(
+    state: State, command: Command, request: TryOut | RunInFolder, envelope: Envelope
+) -> Steps:
     state.commands[command.id] = command
     yield from commands.record_start(command)
-    yield Start(command.id, request)
-    yield answer(envelope, Understood())
+    if isinstance(request, RunInFolder) or request.detached:
+        yield Start(command.id, request)
+        yield answer(envelope, Understood())
+    else:
+        yield from _start(state, request, envelope)
 
 
 def _stop(
@@ -297,7 +300,7 @@ class FileEffects:
 
     def _export(self, request: Export, job: Job) -> Delivered:
         as_patch = Deliver(
-            request.run, "patch", line=request.line, tests_only=request.tests_only, untested=True
+            request.run, "patch", dry_run=True, line=request.line, tests_only=request.tests_only
         )
         return self._deliver(as_patch, job)
 

@@ -112,7 +112,7 @@ class Deliver(FileRequest, frozen=True):
 
 
 class Export(FileRequest, frozen=True):
-    """The one delivery that writes nothing, so it takes fewer rights."""
+    """A patch that is only read. It writes and records nothing, so it takes fewer rights."""
 
     run: str
     line: bool = False

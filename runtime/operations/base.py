@@ -105,8 +105,12 @@ class Caller:
         return operation.FOR_TASK_TOKENS and bool(task) and getattr(operation, "task", "") == task
 
     @property
-    def sees_secrets(self) -> bool:
+    def is_owner(self) -> bool:
         return "manage" in self.me.card.capabilities
+
+    @property
+    def sees_secrets(self) -> bool:
+        return self.is_owner
 
     def masked(self, value: T) -> T:
         """Return `value`, with secrets masked unless the caller is an owner."""

@@ -75,7 +75,11 @@ def test_a_conflict_and_a_merge_that_breaks_a_test_go_back_to_work(service):
     assert service.event("message.read", lambda e: e["actor"].startswith("coder/"), run=again)
     service.decide(again, "accept")
     board.until("two", "done")
-    assert "+A = 2" in service.api.get(f"/api/projects/{board.id}/patch")["patch"]
+    token = service.api.post("/api/users", name="reader", level="viewer")["token"]
+    for client, still_waits in ((Client(service.url, token), True), (service.api, False)):
+        assert "+A = 2" in client.get(f"/api/projects/{board.id}/patch")["patch"]
+        waiting = [item["id"] for item in service.api.get("/api/waiting")["items"]]
+        assert (board.id in waiting) == still_waits
     assert service.metric("line_merges_total", outcome="refused") == 2
 
 

@@ -130,6 +130,20 @@ def test_the_scratch_workspace_has_the_tests_and_keeps_its_edits_to_itself(servi
     assert "n * 3" not in service.api.get(f"/api/runs/{run}/patch")["patch"]
 
 
+def test_only_an_owners_patch_counts_as_a_delivery(service):
+    run = service.begin(passing())
+    service.meeting(run)
+    service.decide(run, "accept")
+    token = service.api.post("/api/users", name="reader", level="viewer")["token"]
+
+    def waits_after_a_download_by(client):
+        assert "n * 2" in client.get(f"/api/runs/{run}/patch")["patch"]
+        return run in [item["id"] for item in service.api.get("/api/waiting")["items"]]
+
+    assert waits_after_a_download_by(Client(service.url, token))
+    assert not waits_after_a_download_by(service.api)
+
+
 def test_the_agent_asked_answers_and_the_record_is_exported_as_text(service):
     script = opening()
     script.lines[-1]["calls"][-1]["args"]["questions"] = ["Are floats meant?"]

@@ -14,11 +14,12 @@ from ....actors.board.main_line.records import (
 )
 from ....actors.board.records import MainLine, Project
 from ....actors.board.tasks.definition import Word, Words
-from ....actors.user_files.requests import Deliver, Delivered, Export, Form
+from ....actors.user_files.requests import Deliver, Delivered, Form
 from ....storage.db.database import Txn
 from ....storage.errors import Conflict, Error, StoreError, Unconfirmed
 from ....storage.text import headline
 from ..base import Caller, Operation
+from ..runs.apply import patch_request
 from .main_line_views import LineView, line_view
 from .projects import find_project, let_board_catch_up, load_project
 
@@ -141,7 +142,7 @@ class ExportLine(Operation[Delivered], frozen=True):
     def perform(self, caller: Caller) -> Delivered:
         project = once_merged(caller, self.project)
         caller.authorise_read("code", "", project.line.tree if project.line else "")
-        return caller.ask_user_files(Export(project.id, True), Delivered)
+        return caller.ask_user_files(patch_request(caller, project.id, line=True), Delivered)
 
 
 class ResolveConflict(Operation[LineView], frozen=True):

@@ -40,4 +40,14 @@ class ExportPatch(Operation[Delivered], frozen=True):
         snapshot = run.accepted.snapshot if run.accepted else ""
         for area in ("code", "tests"):
             caller.authorise_read(area, run.id, snapshot)
-        return caller.ask_user_files(Export(run.id, tests_only=self.tests_only), Delivered, run.id)
+        request = patch_request(caller, run.id, tests_only=self.tests_only)
+        return caller.ask_user_files(request, Delivered, run.id)
+
+
+def patch_request(
+    caller: Caller, id: str, *, line: bool = False, tests_only: bool = False
+) -> Deliver | Export:
+    """Return the request for a patch. Only one that an owner takes counts as a delivery."""
+    if caller.is_owner:
+        return Deliver(id, "patch", line=line, tests_only=tests_only, untested=True)
+    return Export(id, line, tests_only)
