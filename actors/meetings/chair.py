@@ -1,7 +1,6 @@
 """The chair: opens meetings, takes decisions one at a time, and keeps the record."""
 
 from collections.abc import Iterator
-from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -32,11 +31,11 @@ from .records import (
     Convene,
     Decide,
     Decided,
-    Matter,
     Meeting,
     MeetingDecision,
     Opened,
     Remark,
+    matters_allowed_by,
 )
 
 BEHAVIOUR = "chair"
@@ -101,13 +100,10 @@ class MeetingChair(Machine[State]):
             yield answer(state.waiting.pop(0), refusal)
 
     def _allowed_matters(self, address: str) -> list[str]:
-        """Return what the sender may decide on, by its card and whatever its message claims."""
+        """Go by the sender's card, whatever its message claims."""
         with self._store.read() as txn:
             actor = ACTORS.get(txn, address)
-        capabilities = actor.card.capabilities if actor else ()
-        if "manage" in capabilities:
-            return [*get_args(Matter), "escalated"]
-        return [matter for matter in get_args(Matter) if f"decide:{matter}" in capabilities]
+        return matters_allowed_by(actor.card.capabilities if actor else ())
 
     def _decided(self, state: State, decided: Decided, envelope: Envelope) -> Steps:
         """Record a decision that the convener has carried out, and answer whoever made it."""

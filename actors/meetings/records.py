@@ -1,6 +1,7 @@
 """A meeting, its decisions, and the messages that make one."""
 
-from typing import Annotated, Literal
+from collections.abc import Collection
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
@@ -22,6 +23,13 @@ Verb = Literal[
 # What a person may be granted to decide on: a kind of suspension, the spec, the whole run, or
 # writing into a coder's workspace.
 Matter = Literal["review", "technical", "cognitive", "risk", "spec", "run", "edits"]
+
+
+def matters_allowed_by(capabilities: Collection[str]) -> list[str]:
+    """Return what someone may decide on, given the capabilities on their card."""
+    if "manage" in capabilities:
+        return [*get_args(Matter), "escalated"]
+    return [matter for matter in get_args(Matter) if f"decide:{matter}" in capabilities]
 
 
 class Decide(Body, frozen=True, kw_only=True):

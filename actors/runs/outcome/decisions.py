@@ -3,13 +3,14 @@
 Decisions on a branch are in `branch_decisions`.
 """
 
+import copy
 import json
 
 from msgspec.structs import replace
 
 from ....storage.db.store import Store
 from ...agents.messages import notify_people
-from ...kernel.envelope import Envelope, Priority, Refusal
+from ...kernel.envelope import Envelope, Priority, Refusal, encode, topic_of
 from ...kernel.instructions import Announce
 from ...kernel.records import HUMAN
 from ...meetings.records import Decide
@@ -47,6 +48,33 @@ def on_decide(
             yield from _terminate(turn)
         case _:
             yield from _decide_on_target(turn)
+
+
+def rehearse(store: Store, concluded: Run, decision: Decide, ref: str) -> None:
+    """Raise the `Refusal` that a decision would get once a concluded run has a meeting again.
+
+    The rules work on a copy of the run, and their instructions are thrown away.
+    """
+    run = copy.deepcopy(concluded)
+    run.move("meeting")
+    run.meetings.open = decision.meeting
+    run.meetings.called = decision.meeting
+    envelope = Envelope(
+        id="rehearsal",
+        time=run.bookkeeping.now,
+        sender=run.address("chair"),
+        recipient=run.address("manager"),
+        kind=Decide.KIND,
+        topic=topic_of(Decide),
+        body=encode(decision),
+        ref=ref,
+        run=run.id,
+    )
+    list(on_decide(store, _no_work_on_the_board, run, decision, envelope))
+
+
+def _no_work_on_the_board(*_: object) -> None:
+    """The `WorkGuard` of a verification, which is never a task."""
 
 
 def _check_options(decision: Decide) -> None:

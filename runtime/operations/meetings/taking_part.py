@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ....actors.kernel import documents
 from ....actors.kernel.instructions import Announce
@@ -20,10 +21,11 @@ from ....actors.meetings.records import (
     Opened,
     Remark,
     Verb,
+    matters_allowed_by,
 )
 from ....actors.meetings.strategy import Strategy
 from ....actors.runs.messages import CallMeeting
-from ....actors.runs.outcome import scratch
+from ....actors.runs.outcome import decisions, scratch
 from ....actors.runs.records import RUNS, Run
 from ....actors.tools.base import Result
 from ....actors.tools.toolbox import TOOLS
@@ -250,6 +252,15 @@ def may_be_a_snapshot(target: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]+", target)) and not re.fullmatch(r"b\d{1,2}", target)
 
 
+def _in_a_new_meeting(caller: Caller, run: Run, decide: Decide, target: _Target) -> Decide:
+    """Open a meeting for the decision, unless it would be refused and leave that waiting."""
+    rights = matters_allowed_by(caller.me.card.capabilities)
+    vouched = replace(decide, by=caller.me.address, may=rights)
+    decisions.rehearse(caller.store, run, vouched, target.fork_from)
+    opened = OpenMeeting(run.id).perform(caller.for_step("open"))
+    return replace(decide, meeting=opened.meeting)
+
+
 class DecideMeeting(Operation[Outcome], frozen=True):
     """Take a decision in a meeting."""
 
@@ -278,9 +289,6 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             raise Error(f"A prompt has at most {MAX_PROMPT:,} characters.")
         meeting = find_any_meeting(caller, self.meeting)
         run = None if meeting.task else caller.run(meeting.run)
-        if run and run.state == "concluded":  # Its meeting was only put on record.
-            opened = OpenMeeting(run.id).perform(caller.for_step("open"))
-            meeting = find_any_meeting(caller, opened.meeting)
         target = self._resolve_target(caller, run)
         decide = Decide(
             meeting=meeting.id,
@@ -303,11 +311,13 @@ class DecideMeeting(Operation[Outcome], frozen=True):
             )
         resumes = self.decision not in ("abandon", "escalate", "terminate")
         with self._guard_strategy(caller, run):
+            if run and run.state == "concluded":  # Its meeting was only put on record.
+                decide = _in_a_new_meeting(caller, run, decide, target)
             answer = caller.ask("@chair", decide, meeting.run, target.fork_from, resumes=resumes)
         decided = answer.open(Decided)
         return Outcome(
             run=meeting.run,
-            meeting=meeting.id,
+            meeting=decide.meeting,
             decision=self.decision,
             target=decided.target,
             outcome=decided.outcome,
