@@ -27,14 +27,14 @@ def test_command(settings: RunSettings, branch: str = "") -> str:
     ]
     if not commands:
         return ""
-    steps = [_grouped(command) for command in commands]
+    steps = [grouped(command) for command in commands]
     if branch:
         switch = f"git switch --no-overwrite-ignore {shlex.quote(branch)}"
         steps = ["git stash --include-untracked", switch, *steps]
     return " && ".join([f"cd {shlex.quote(settings.repo)}", *steps])
 
 
-def _grouped(command: str) -> str:
+def grouped(command: str) -> str:
     """Put a compound command in brackets, so that it is one step in a chain of `&&`."""
     is_compound = any(character in command for character in ";|&\n")
     return f"({command})" if is_compound else command

@@ -85,8 +85,15 @@ def test_with_no_requirement_it_calls_no_model_and_leaves_nothing_behind(fm, rep
     weakening = '[tests]\ninvocation = "python -m pytest tests/test_own.py"\nbaseline = false\n'
     write(repo, {"calc.py": RIGHT.replace("n / 2", "n // 2"), "folkmoot.toml": weakening})
     out, err = fm.text("verify", "--repo", repo, status=3)
-    assert "test_half" in out and "folkmoot.toml does not count" in err
-    assert not provider.requests
+    assert "test_half" in out and (out + err).count("folkmoot.toml") == 1
+    assert "folkmoot.toml did not count" in out and not provider.requests
+
+    # A refused decision opens no meeting.
+    decide = ("meeting", "decide", report["run"])
+    assert "has no coder" in fm.error(*decide, "resume", "--target", "change")
+    assert "needs a strategy" in fm.error(*decide, "fork")
+    assert "no branch 'b9'" in fm.error(*decide, "accept", "--target", "b9")
+    assert not fm("status")["waiting"]
 
     assert [(run["state"], run["meeting"]) for run in fm("status")["items"]] == [
         ("concluded", None)

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,7 +14,7 @@ import yaml
 from mcp import Client, StdioServerParameters
 from support.action import ROOT, run_action
 from support.command import PROGRAM
-from support.files import commit, git, write
+from support.files import commit, git, picture, write
 from support.script import Script, call, hand_in, put, spec
 
 REQUIREMENT = "Add double(n) to calc. It returns twice the number."
@@ -100,6 +101,42 @@ def test_one_report_in_every_format_with_its_secrets_masked(fm, repo):
     line = next(line.strip() for line in out.splitlines() if line.strip().startswith("$ "))
     words = line.split()[2:]
     assert "boom" in fm.text(*words, status=3)[0]
+
+
+def test_a_hidden_break_is_reproduced_in_a_clone_which_stays_as_it_is(fm, repo):
+    folder = repo / "it's here"
+    more = "\n\ndef test_even():\n    assert half(4) == 2\n"
+    commit(write(folder, {"src/calc.py": HALF, "tests/test_half.py": OLD_TEST + more}).parent)
+    base = git(repo, "rev-parse", "HEAD")
+    hiding = {"tests/test_half.py": f"from calc import half{more}", "tests/new.txt": ""}
+    change = commit(write(folder, {"src/calc.py": BROKEN, **hiding}).parent)
+    clone = fm.folder / "clone"
+    git(fm.folder, "clone", "-q", "--no-local", "--branch=main", repo, clone)
+    write(clone, {"tests/test_half.py": "# Not committed."})
+    before = picture(clone), git(clone, "worktree", "list"), git(clone, "status", "--short")
+
+    def line(*flags):
+        options = ("--repo", folder, "--base", base, "--faults", "0", "--markdown", "r.md")
+        finding = fm("verify", *options, *flags, status=3)["changes"][0]["findings"][0]
+        assert finding["kind"] == "hidden_break"
+        assert finding["by_hand"] in (fm.folder / "r.md").read_text()
+        return finding["by_hand"]
+
+    committed = line()
+    write(folder, {"src/calc.py": f"{BROKEN}# Not committed.\n"})
+    assert line() == ""
+    # As in CI, where the merge is made for the check, and no clone has it.
+    merge = git(repo, "commit-tree", "-p", base, "-p", change, "-m", "Merge", "HEAD^{tree}")
+    for command in (committed, line("--head", merge)):
+        done = subprocess.run(
+            ["sh", "-c", command],
+            cwd=clone / "tests",
+            env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 1 and "assert 1 == 1.5" in done.stdout, done
+    assert (picture(clone), git(clone, "worktree", "list"), git(clone, "status", "-s")) == before
 
 
 # Coding agents.

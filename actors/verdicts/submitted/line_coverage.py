@@ -32,7 +32,7 @@ def findings(marked: MarkedCode, made: Collection[int], is_shown: bool) -> Itera
     marks = marked.marks
     in_functions = [number for number, mark in marks.items() if mark.in_function]
     if marks and not is_shown and not any(number in made for number in in_functions or marks):
-        yield Finding("untested", "unverified", "No test runs any of the changed code.")
+        yield Finding("untested", "unverified", "Add a test that runs the changed code.")
     in_order = sorted(marks, key=lambda number: (marks[number].path, marks[number].line))
     for (path, has_run), numbers in groupby(in_order, lambda n: (marks[n].path, n in made)):
         lines = [marks[number].line for number in numbers]

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ...sandbox import sandboxes
-from ...settings.runner_profiles import commands_by_hand
+from ...settings import runner_profiles
+from ...settings.run import Tests
 from ..inputs import VerdictInputs
 from ..runners.cases import Case, Cases, file_of, function_of, load_failure, title_of
 from ..runners.observing import Observe
@@ -125,14 +126,20 @@ def command_to_reproduce(runner: Runner, tree: str, test: str = "", whole: bool 
     return shlex.join([*words, test] if test else words)
 
 
-def command_by_hand(runner: Runner, test: str = "") -> str:
+def runs_whole_suite(command: str) -> bool:
+    """Whether a line from `command_to_reproduce` runs its test with all the others."""
+    return "--whole" in shlex.split(command)
+
+
+def command_by_hand(tests: Tests, test: str = "") -> str:
     """Return the line that runs a test, or else its file or the suite, in a checkout."""
-    lines = commands_by_hand(runner.settings.tests)
+    lines = runner_profiles.commands_by_hand(tests)
+    profile = runner_profiles.of(tests)
     path = file_of(test)
-    if path.endswith("_test.go") and runner.profile.format == "go":
+    if path.endswith("_test.go") and profile.format == "go":
         only = ["-run", f"^{title_of(test)}$"] if "::" in test else []
         return shlex.join(["go", "test", f"./{posixpath.dirname(path)}", *only])
     if path in ("", ".") or not re.search(r" FILE$", lines.one_file):
         return lines.all_tests
-    target = function_of(test) if runner.profile.name == "pytest" else path
+    target = function_of(test) if profile.name == "pytest" else path
     return lines.one_file.removesuffix("FILE") + shlex.quote(target)

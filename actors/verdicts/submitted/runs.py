@@ -301,7 +301,8 @@ class ChangeRuns:
     def _reproducible(self, finding: Finding, tree: str, whole: bool) -> Finding:
         by_hand = ""
         if tree == self._work.change:
-            by_hand = reruns.command_by_hand(self._runner, "" if whole else finding.test)
+            test = "" if whole else finding.test
+            by_hand = reruns.command_by_hand(self._runner.settings.tests, test)
         return replace(
             finding,
             output=clip(finding.output, MAX_OUTPUT),

@@ -12,8 +12,10 @@ from ....actors.verdicts.commands import PROMPT
 from ....actors.verdicts.findings import Effect, Finding, Kind
 from ....actors.verdicts.records import CriterionResult
 from ....actors.verdicts.runners.cases import file_of, function_of
+from ....storage.db.store import Store
 from ....storage.text import counted, headline
 from ..meetings.evidence import Criterion, Evidence, MeetingView
+from .in_a_clone import InAClone
 from .records import (
     BEST_FIRST,
     ChangeReport,
@@ -78,9 +80,9 @@ _NOT_BORNE_OUT: dict[Conclusion, str] = {
 }
 
 
-def change_report(run: Run, view: MeetingView, branch: Evidence) -> ChangeReport:
+def change_report(store: Store, run: Run, view: MeetingView, branch: Evidence) -> ChangeReport:
     record = run.branches[branch.id]
-    findings = list(_findings(run, view, branch))
+    findings = list(_findings(store, run, view, branch))
     criteria = [_criterion(criterion, branch, findings) for criterion in view.criteria]
     findings += _of_criteria(criteria, findings)
     if not branch.passes and not any(finding.blocks for finding in findings):
@@ -103,7 +105,9 @@ def change_report(run: Run, view: MeetingView, branch: Evidence) -> ChangeReport
     )
 
 
-def _findings(run: Run, view: MeetingView, branch: Evidence) -> Iterator[FindingReport]:
+def _findings(
+    store: Store, run: Run, view: MeetingView, branch: Evidence
+) -> Iterator[FindingReport]:
     if run.obstacle:
         yield _unfinished(run.obstacle)
     checks = run.failure_checks(run.branches[branch.id].repairs or branch.id)
@@ -111,6 +115,8 @@ def _findings(run: Run, view: MeetingView, branch: Evidence) -> Iterator[Finding
     numbers = {test: each.number for each in reversed(view.criteria) for test in each.tests}
     numbers |= {failure.test: failure.criterion for failure in branch.failures}
     found = branch.findings if run.verification else list(_of_a_coders_work(run, branch))
+    submission = run.branches[branch.id].submission
+    in_a_clone = InAClone(store, run, submission) if submission else None
     for finding in (*found, *(branch.appraisal.findings if branch.appraisal else ())):
         is_blind = finding.kind == "blind_failure"
         report = FindingReport(
@@ -127,7 +133,7 @@ def _findings(run: Run, view: MeetingView, branch: Evidence) -> Iterator[Finding
             old=dedent(finding.old),
             new="" if is_blind else dedent(finding.new),
             command=finding.command,
-            by_hand=finding.by_hand,
+            by_hand=finding.by_hand or (in_a_clone.line(finding) if in_a_clone else ""),
         )
         is_pms_command = finding.kind == "command" and finding.test not in configured
         if run.verification and (is_blind or is_pms_command):
@@ -245,6 +251,8 @@ def _why_not(findings: list[FindingReport]) -> str:
     for kind, group in by_kind.items():
         if kind == "unloaded":
             sentences.append("Some tests do not load or build.")
+        elif kind == "untested":  # Its own message says what to do about that.
+            sentences.append("No test runs any of the changed code.")
         elif kind not in _COUNTED:
             sentences.append(headline(group[0].message, 200))
         elif kind in ("blind_failure", "command") and group[0].verdict == "unverified":

@@ -33,7 +33,9 @@ class ShowVerdict(Operation[MeetingVerdict], frozen=True):
         run = frozen_run(caller.store, meeting)
         view = meeting_view(caller.store, meeting)
         report = report_on(caller.store, run, view)
-        branches = {branch.id: change_report(run, view, branch) for branch in view.branches}
+        branches = {
+            branch.id: change_report(caller.store, run, view, branch) for branch in view.branches
+        }
         leading = _leading(view, report, branches)
         return MeetingVerdict(
             report=report,

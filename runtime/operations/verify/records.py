@@ -61,7 +61,7 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
     old: str = ""  # A test as it was at the base.
     new: str = ""  # That test in the change.
     command: str = ""  # Reproduces it in the sandbox, from the data directory.
-    by_hand: str = ""  # Reproduces it in a checkout of the change, where that is enough.
+    by_hand: str = ""  # Reproduces it in a checkout of the change, with no data directory.
 
     @property
     def blocks(self) -> bool:

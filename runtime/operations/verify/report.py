@@ -42,7 +42,7 @@ class GetVerification(Operation[Verification], frozen=True):
 def report_on(store: Store, run: Run, view: MeetingView) -> Verification:
     """Return the report on a run as one of its meetings froze it. Nothing in it is masked yet."""
     branches = _reported_branches(run, view)
-    changes = [change_report(run, view, branch) for branch in branches]
+    changes = [change_report(store, run, view, branch) for branch in branches]
     # A repair is offered beside the verdict, and does not alter it.
     judged = [change for change in changes if not change.repairs] or changes
     best = min(judged, key=lambda change: _rank(view, change), default=None)
@@ -139,8 +139,6 @@ def ways_on(run: Run, changes: list[ChangeReport]) -> Iterator[str]:
         )
     if run.obstacle == NO_MODEL:
         yield "For a model, set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model or --agent."
-    if "untested" in kinds:
-        yield "The change needs a test that runs its code."
 
 
 def _notes_on(run: Run, branch: Evidence) -> Iterator[str]:

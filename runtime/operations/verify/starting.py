@@ -15,7 +15,6 @@ from ....actors.safety import guardrails
 from ....actors.settings import runner_profiles
 from ....actors.settings.run import RunSettings
 from ....actors.verdicts.interface import new_signatures
-from ....storage.content import trees
 from ....storage.db.store import Store
 from ....storage.errors import Error
 from ....storage.files import git
@@ -101,7 +100,7 @@ class StartVerification(Operation[Started], frozen=True):
         unbuilt = stale_builds.obstacle(settings, compiled)
         if compiled:
             settings = stale_builds.without_builds(settings)
-        warnings = [*_warnings(caller.store, read), *self._install(caller, settings, read)]
+        warnings = self._install(caller, settings, read)
         begin = Begin(
             title=title_of(requirement) or _title(read),
             tree=read.tree,
@@ -155,17 +154,6 @@ def _title(read: Changes) -> str:
 def _signed(store: Store, settings: RunSettings, read: Changes, change: Submission) -> Submission:
     modules = new_signatures(store, read.tree, change.tree, runner_profiles.of(settings.tests))
     return replace(change, signatures=names.written_out(modules))
-
-
-def _warnings(store: Store, read: Changes) -> list[str]:
-    warnings: list[str] = []
-    at_base = trees.lookup(store, read.tree, FILE.encode())
-    if any(trees.lookup(store, each.tree, FILE.encode()) != at_base for each in read.submissions):
-        warnings.append(f"The change's {FILE} does not count. The settings are the base's.")
-    if outside := sorted({path for each in read.submissions for path in each.outside}):
-        listed = headline(", ".join(outside), 300)
-        warnings.append(f"These changes are outside the folder, and are left out: {listed}")
-    return warnings
 
 
 def _code_outside(settings: RunSettings, submissions: list[Submission]) -> str:

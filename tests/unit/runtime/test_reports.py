@@ -13,6 +13,8 @@ from folkmoot.actors.runs.verifying.course import NO_MODEL
 from folkmoot.actors.runs.verifying.records import FailureCheck, Submission, VerificationState
 from folkmoot.actors.verdicts.findings import Finding
 from folkmoot.actors.verdicts.records import CriterionResult
+from folkmoot.actors.verdicts.submitted import line_coverage
+from folkmoot.actors.verdicts.submitted.work import Mark, MarkedCode
 from folkmoot.runtime.cli import report_drawing, terminal
 from folkmoot.runtime.cli.commands.stop_hook import Memory, decide
 from folkmoot.runtime.operations.meetings.evidence import Criterion
@@ -58,7 +60,7 @@ def reported(findings=(), result=MET, conclusion=None, passes=False, obstacle=""
         files=Summary([], [], []),
     )
     view = SimpleNamespace(criteria=[Criterion(1, "It doubles.", [BLIND])])
-    return change_report(run, view, branch)
+    return change_report(None, run, view, branch)
 
 
 def judged(*arguments, **options):
@@ -93,6 +95,14 @@ def test_the_summary_counts_no_file_as_a_test_and_says_what_a_verified_change_ta
     change = reported(losses, passes=True)
     assert change.summary.endswith("Note that it deletes old tests and removes public names.")
     assert all(finding.is_brief for finding in change.findings)
+
+
+def test_untested_code_is_said_once_and_its_finding_says_what_to_do():
+    marked = MarkedCode(marks={1: Mark("calc.py", 2, in_function=True)})
+    change = reported(line_coverage.findings(marked, made=(), is_shown=False))
+    assert change.summary == "No test runs any of the changed code."
+    assert change.findings[0].message == "Add a test that runs the changed code."
+    assert not list(ways_on(Run(verification=VerificationState(base="main")), [change]))
 
 
 def test_the_page_gives_both_commands_and_a_way_on(capsys):
