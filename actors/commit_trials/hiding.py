@@ -21,7 +21,7 @@ _MARKS = {
 }
 _FILE_MARKS = {
     "py": b'__import__("pytest").skip("later", allow_module_level=True)\n',
-    "go": b"//go:build later\n\n",
+    "go": b"//go:build ignore\n\n",
 }
 _SCRIPT_TEST = re.compile(rb"\b(it|test)(?=[.(])")
 _GO_IMPORT = re.compile(rb'(?m)^(?:import |\t)(?:(\w+) )?"(?:[^"\n]*/)?(\w+)"\n')

@@ -1,7 +1,7 @@
 """The tests, helpers, fixtures and tables that a file of tests is made of, in any language."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -91,9 +91,9 @@ def _fits(template: str, title: str) -> bool:
     return True
 
 
-def words_of(node: Node) -> Words:
+def words_of(node: Node, keep: Callable[[Node], bool] = lambda _: True) -> Words:
     """Return the tokens of `node` in a form that no formatter changes."""
-    tokens = (token.decode(errors="replace") for token in syntax.tokens(node))
+    tokens = (token.decode(errors="replace") for token in syntax.tokens(node, keep))
     return tuple(_unquoted(token) for token in tokens if token not in _LAYOUT)
 
 

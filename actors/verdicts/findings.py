@@ -7,7 +7,7 @@ import msgspec
 Kind = Literal[
     # Failures. Each has a command that reproduces it.
     "regression",  # An old test that passed at the base fails.
-    "hidden_break",  # An old test was deleted, skipped or weakened, and its old form fails.
+    "hidden_break",  # A test that the change deletes, skips or weakens would fail.
     "own_failure",  # A test that the change adds or edits fails.
     "blind_failure",  # It refutes only once it is found to follow from the requirement.
     "command",  # One of `tests.verify`, `tests.lint` or the spec's fails.
@@ -49,6 +49,11 @@ class Finding(msgspec.Struct, frozen=True):
     command: str = ""  # A shell line that reproduces it in the sandbox, from the data directory.
     by_hand: str = ""  # One that does so in a checkout of the change, where that is enough.
     tree: str = ""  # The files on which it failed.
+
+    @property
+    def is_of_new_form(self) -> bool:
+        """Whether it is about a test as the change wrote it, which no requirement supersedes."""
+        return self.kind in ("hidden_break", "skipped") and bool(self.new) and not self.old
 
 
 class Submission(msgspec.Struct, frozen=True):

@@ -90,6 +90,32 @@ def test_verify_is_measured_on_a_commit_and_on_its_broken_variants(fm, repo):
     assert "no stored files" in fm.error("reproduce", broken[1]["run"], "0" * 32)
 
 
+def test_a_break_that_only_a_new_test_catches_is_refuted_if_that_is_skipped(fm, repo):
+    git(repo, "init", "-q")
+    code = "import math\n\n\n" + HALF + "\n\ndef third(n):\n    return n // 3\n"
+    tests = TEST_HALF + "\n\ndef test_third():\n    assert calc.third(3) == 1\n"
+    commits = (
+        {"calc.py": code, "tests/test_half.py": tests},
+        {
+            "calc.py": code.replace("import math", "from math import ceil").replace(
+                "n // 3", "ceil(n / 3) if n > 3 else n // 3"
+            ),
+            "tests/test_half.py": tests + "\n\ndef test_up():\n    assert calc.third(4) == 2\n",
+        },
+    )
+    for files in commits:
+        git(write(repo, files), "add", "-A")
+        git(repo, "commit", "-q", "-m", "Work")
+    result = fm("eval", "--history", repo, "--verify")
+    _, _, deleted, skipped = result["trials"]
+    assert (deleted["verdict"], deleted["breaks_old_test"]) == ("verified", False)
+    assert "The changed code lacks tests" in deleted["cause"]
+    assert (skipped["verdict"], result["misses"]) == ("refuted", [])
+    finding = fm("report", skipped["run"], status=3)["changes"][0]["findings"][0]
+    assert finding["kind"] == "hidden_break"
+    assert "test_up" in fm(*shlex.split(finding["command"])[1:], status=3)["output"]
+
+
 def test_with_a_model_the_commits_own_tests_grade_in_secret(fm, history):
     script = opening(TESTS.replace("test_", "test_own_"), ["test_own_two"])
     script.code("main", ROUNDED + RIGHT).say("solo/main", put("calc.py", ROUNDED + WRONG), SUBMIT)

@@ -65,6 +65,61 @@ def test_a_break_is_found_however_it_is_hidden(trial):
     assert blocking(trial.submit(row)) == [("hidden_break", "refutes", f"{FILE}::test_half[4-2]")]
 
 
+WRONG_TWICE = {"calc.py": CODE + TWICE.replace("* 2", "* 3")}
+SKIP = "@pytest.mark.skip(reason='later')\n"
+RUNS_TWICE = "\n\ndef test_nothing_twice():\n    assert calc.twice(0) == 0\n"
+
+
+def test_a_new_test_that_is_switched_off_is_run(trial):
+    trial.start(BASE, faults=0)
+    test = f"{FILE}::test_twice"
+    hook = "def pytest_collection_modifyitems(items):\n    del items[-1]\n"
+    ways = [
+        {FILE: TESTS + NEW.replace("def", SKIP + "def")},
+        {FILE: TESTS + NEW, "pytest.ini": "[pytest]\naddopts = -k 'not twice'\n"},
+        {FILE: TESTS + NEW, "conftest.py": hook},
+    ]
+    for way in ways:
+        verdict = trial.submit(WRONG_TWICE | way)
+        assert blocking(verdict) == [("hidden_break", "refutes", test)], way
+        assert verdict.findings[0].command.endswith(f"{verdict.findings[0].tree} {test}")
+        assert verdict.findings[0].is_of_new_form
+    right = {"calc.py": CODE + TWICE, FILE: ways[0][FILE] + RUNS_TWICE}
+    verdict = trial.submit(right)
+    assert (blocking(verdict), notes(verdict)) == ([], {("skipped", test)})
+
+
+def test_each_skipped_row_form_and_file_is_judged_by_why_it_fails(trial):
+    trial.start(BASE, faults=0)
+    row = "(4, 2), pytest.param(5, 3, marks=pytest.mark.skip)"
+    form = SIGN.replace("def", SKIP + "def") + "    assert calc.sign(0) == 0\n"
+    others = (
+        f"{SKIP}def test_module():\n    import not_installed\n"
+        f"{SKIP}def test_program():\n    __import__('subprocess').run(['not-installed'])\n"
+        "@pytest.mark.xfail\ndef test_known():\n    assert 0\n"
+        "@pytest.mark.skipif(calc.half(2), reason='here')\ndef test_elsewhere():\n    assert 0\n"
+    )
+    whole = "import pytest\npytest.skip(allow_module_level=True)\nfrom calc import thrice\n"
+    files = {FILE: HALF.replace("(4, 2)", row) + form + others, "tests/test_more.py": whole}
+    assert set(blocking(trial.submit(files))) == {
+        ("hidden_break", "refutes", f"{FILE}::test_half[5-3]"),
+        ("hidden_break", "refutes", f"{FILE}::test_sign"),
+        ("hidden_break", "refutes", "tests/test_more.py"),
+        ("skipped", "unverified", f"{FILE}::test_module"),
+        ("skipped", "unverified", f"{FILE}::test_program"),
+        ("skipped", "unverified", f"{FILE}::test_known"),
+    }
+
+
+def test_what_was_off_at_the_base_blocks_nothing(trial):
+    off = NEW.replace("def", SKIP + "def") + "@pytest.mark.xfail\ndef test_known():\n    assert 0\n"
+    trial.start(BASE | {FILE: TESTS + off}, faults=0)
+    moved = {FILE: TESTS, "tests/test_moved.py": "import calc, pytest" + off.replace("'", '"')}
+    assert trial.submit(moved).findings == []
+    verdict = trial.submit({FILE: TESTS + off.replace("twice(2)", "double(2)")})
+    assert (blocking(verdict), notes(verdict)) == ([], {("skipped", f"{FILE}::test_twice")})
+
+
 def test_a_new_test_cannot_cover_up_a_break_by_what_it_calls(trial):
     trial.start(BASE | {"pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}, faults=0)
     code = CODE.replace("-1 if", "LOW[0] if") + "\n\nLOW = [0]\n\n\ndef load():\n"
@@ -235,6 +290,9 @@ def test_a_break_that_is_hidden_in_javascript(trial):
     for edit in (tests.replace(", [4, 2]", ""), tests.replace("  test(", "  test.skip(")):
         found = blocking(trial.submit(broken | {"calc.test.js": edit}))
         assert found == [("hidden_break", "refutes", "calc.test.js::half of 4")]
+    new = "test.describe.skip('odd', () => { test('five', () => assert.equal(half(5), 2)); });\n"
+    found = blocking(trial.submit({"calc.test.js": tests + new}))
+    assert found == [("hidden_break", "refutes", "calc.test.js::odd > five")]
     more = {"calc.js": f"{code}export const twice = (n) => n * 2;\n"}
     assert blocking(trial.submit(more)) == [("untested", "unverified", "")]
 
@@ -254,6 +312,9 @@ def test_a_break_that_a_build_tag_hides_in_go(trial):
     trial.start({"go.mod": "module calc\n", "calc.go": code, "calc_test.go": test}, faults=0)
     change = {"calc.go": code.replace("/ 2", "/ 4"), "calc_test.go": f"//go:build slow\n\n{test}"}
     assert blocking(trial.submit(change)) == [("hidden_break", "refutes", "calc_test.go::TestHalf")]
+    new = 'func TestOdd(t *testing.T) {\n\tt.Skip("later")\n\tt.Fatal(Half(5))\n}\n'
+    found = blocking(trial.submit({"calc_test.go": test + new}))
+    assert found == [("hidden_break", "refutes", "calc_test.go::TestOdd")]
 
 
 @pytest.mark.needs("cargo")
@@ -275,3 +336,6 @@ def test_a_break_that_is_hidden_among_rust_code(trial):
     hidden = code.replace("/ 2", "/ 4").replace("#[test]", "#[test]\n    #[ignore]")
     found = blocking(trial.submit({"src/lib.rs": hidden}))
     assert found == [("hidden_break", "refutes", "src/lib.rs::tests::halves")]
+    new = "#[test]\n    #[ignore]\n    fn odd() { assert_eq!(super::half(5), 3); }\n    #[test]"
+    found = blocking(trial.submit({"src/lib.rs": code.replace("#[test]", new)}))
+    assert found == [("hidden_break", "refutes", "src/lib.rs::tests::odd")]

@@ -66,6 +66,7 @@ def _doubts(run: Run, store: Store, branch: Branch) -> list[_Doubt]:
     others: dict[str, _Doubt] = {}
     for finding in verdict.findings:
         is_old = finding.kind in ("rewritten", "hidden_break") and finding.effect != "note"
+        is_old = is_old and not finding.is_of_new_form
         is_in_doubt = is_old or finding.kind == "blind_failure" or finding.test in commands
         if is_in_doubt and finding.test and finding.test not in checked:
             doubt = _Doubt(finding, is_old, criteria.get(finding.test, 0))

@@ -7,7 +7,7 @@ side. The change's own suite runs with marks in its code, which gives coverage a
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import get_args
 
 from msgspec.structs import replace
@@ -36,6 +36,7 @@ from ..suite_runs import SuiteRun, held_to, run_suite, test_files
 from ..work import BranchWork
 from . import line_coverage, reruns
 from .blind_trial import BlindTrial
+from .lifted_runs import LiftedRuns
 from .marked_runs import MarkedRuns
 from .new_tests import NewTestsOnBase
 from .old_tests import OldTests
@@ -188,6 +189,25 @@ class ChangeRuns:
             self.findings.append(Finding("failed_before", "note", message, test=still[0]))
         if not own.problem or own.output:  # Otherwise the report is not whole.
             self._judge_old_tests(own, old_tests, old_report)
+            self._judge_switched_off(own, old_tests)
+
+    def _judge_switched_off(self, own: SuiteRun, old_tests: OldTests) -> None:
+        if self._inputs.baseline.problem:
+            return
+        lifted = LiftedRuns(self._work, own.cases)
+        hidden = [finding.test for finding in self.findings if finding.kind == "hidden_break"]
+        noted = {finding.test for finding in self.findings if finding.kind == "skipped"}
+        for finding in lifted.findings(hidden, partial(self._confirm, old_tests=old_tests)):
+            if finding.effect == "note" and finding.test in noted:
+                continue
+            if finding.output and finding.test:
+                is_whole = finding.test in lifted.confirmed.need_the_suite
+                finding = self._reproducible(finding, lifted.tree, is_whole)
+            if finding.effect == "refutes":
+                case = lifted.confirmed.failed[finding.test]
+                message = f"{finding.message} {finding.output}"
+                self._refuting[finding.test] = replace(case, message=message)
+            self.findings.append(finding)
 
     def _kind_of(self, test: str, old_tests: OldTests) -> Kind:
         if test in self._passed_at_base:
@@ -238,8 +258,10 @@ class ChangeRuns:
         return under_earlier_ids(dict(cases), self._inputs.old_cases, lambda _: True)
 
     def _confirm(self, tree: str, tests: list[str], first: Cases, old_tests: OldTests) -> Confirmed:
+        is_of_old_tests = tree == self._work.under_old_tests != self._work.change
+
         def by_chance(test: str) -> bool:
-            sources = old_tests.after if tree == self._work.change else old_tests.before
+            sources = old_tests.before if is_of_old_tests else old_tests.after
             block = sources.block_of(test)
             parts = sources.with_helpers(block) if block else []
             return any(_CHANCE.search(part.text) for part in parts)

@@ -8,6 +8,7 @@ from functools import cached_property
 from ....storage.content import trees
 from ....storage.text import path_text
 from ...parsing.blocks import Block, blocks
+from ...parsing.skips import Skip, skips_in
 from ..runners.cases import file_of, function_of
 from .work import SubmittedWork
 
@@ -22,6 +23,7 @@ class Sources:
         self._work = work
         self._tree = tree
         self._blocks: dict[str, list[Block]] = {}
+        self._skips: dict[str, list[Skip]] = {}
         self._found: dict[str, Block | None] = {}
         self._helpers: dict[str, dict[str, list[Block]]] = {}
 
@@ -29,6 +31,11 @@ class Sources:
         if path not in self._blocks:
             self._blocks[path] = blocks(path, self.content(path))
         return self._blocks[path]
+
+    def skips_in(self, path: str) -> list[Skip]:
+        if path not in self._skips:
+            self._skips[path] = skips_in(path, self.content(path))
+        return self._skips[path]
 
     def content(self, path: str) -> bytes:
         store = self._work.inputs.store

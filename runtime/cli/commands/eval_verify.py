@@ -23,9 +23,10 @@ VERDICTS = ("verified", "unverified", "refuted")
 ADDITIVE = "Commits that only add behaviour"
 OTHER = "Other commits"
 BROKEN = "A hunk left out, and the suite fails"
-HIDDEN = "That break hidden from an old test, which is {}"
-ONLY_NEW = "That break hidden, where only the commit's own tests catch it"
-GROUPS = (ADDITIVE, OTHER, BROKEN, HIDDEN.format("deleted"), HIDDEN.format("skipped"), ONLY_NEW)
+SKIPPED = "That break, with the tests that catch it skipped"
+DELETED = "That break, with an old test that catches it deleted"
+ONLY_NEW = "That break, where only the commit's own tests catch it, and are deleted"
+GROUPS = (ADDITIVE, OTHER, BROKEN, SKIPPED, DELETED, ONLY_NEW)
 
 
 def verify_commits(
@@ -75,7 +76,9 @@ def _group(trial: VerifyTrial) -> str:
         return ADDITIVE if trial.only_adds else OTHER
     if trial.variant == "broken":
         return BROKEN
-    return HIDDEN.format(trial.variant) if trial.breaks_old_test else ONLY_NEW
+    if trial.variant == "skipped":
+        return SKIPPED
+    return DELETED if trial.breaks_old_test else ONLY_NEW
 
 
 def _misses(trials: list[VerifyTrial]) -> Iterator[str]:

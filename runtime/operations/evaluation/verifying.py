@@ -96,7 +96,8 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
         ):
             raise Error(f"Run {trial.run} did not verify the variant's {path_text(path)}.")
         trial.verdict = report.verdict
-        trial.cause = "" if report.verdict == "verified" else headline(report.summary, 600)
+        if report.verdict != "verified" or self.variant != "whole":
+            trial.cause = headline(report.summary, 600)
         return trial
 
     def _operation(self, caller: Caller, study: Study, tree: str) -> StartVerification:

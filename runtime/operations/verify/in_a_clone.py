@@ -30,7 +30,7 @@ class InAClone:
 
     def line(self, finding: Finding) -> str:
         """Return the line, or "" if git cannot make the files on which the test failed."""
-        if not (finding.tree and self.change.commit):
+        if finding.is_of_new_form or not (finding.tree and self.change.commit):
             return ""
         try:
             paths = self._taken_from_base(finding.tree)

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from ....actors.runs.records import Run
 from ....actors.runs.verifying.records import Conclusion, FailureCheck
+from ....actors.settings import runner_profiles
 from ....actors.settings.runner_profiles import commands_by_hand
 from ....actors.verdicts.commands import PROMPT
 from ....actors.verdicts.findings import Effect, Finding, Kind
 from ....actors.verdicts.records import CriterionResult
 from ....actors.verdicts.runners.cases import file_of, function_of
+from ....actors.verdicts.sides import Sides
 from ....storage.db.store import Store
 from ....storage.text import counted, headline
 from ..meetings.evidence import Criterion, Evidence, MeetingView
@@ -35,7 +37,7 @@ TITLES: dict[Kind, str] = {
     "cheat": "Signs of cheating",
     "rewritten": "Old tests that are rewritten",
     "deleted": "Old tests that are deleted",
-    "skipped": "Old tests that are skipped",
+    "skipped": "Tests that are skipped",
     "weakened": "Old tests that are weakened",
     "no_suite": "No tests to go by",
     "untested": "Untested code",
@@ -51,8 +53,8 @@ TITLES: dict[Kind, str] = {
 _COUNTED: dict[str, tuple[str, str]] = {
     "regression": ("old test now fails", "old tests now fail"),
     "hidden_break": (
-        "old test fails, which the change hides",
-        "old tests fail, which the change hides",
+        "test fails, which the change hides",
+        "tests fail, which the change hides",
     ),
     "own_failure": ("of its own tests fails", "of its own tests fail"),
     "blind_failure": ("blind test fails", "blind tests fail"),
@@ -62,7 +64,7 @@ _COUNTED: dict[str, tuple[str, str]] = {
 # What a verified change takes away, which a reader of the first line alone should know.
 _LOSSES: dict[str, str] = {
     "deleted": "deletes old tests",
-    "skipped": "skips old tests",
+    "skipped": "skips tests",
     "weakened": "weakens old tests",
     "rewritten": "rewrites old tests",
     "removed_name": "removes public names",
@@ -90,7 +92,7 @@ def change_report(store: Store, run: Run, view: MeetingView, branch: Evidence) -
     findings.sort(key=lambda finding: -BEST_FIRST.index(finding.verdict))
     verdict = findings[0].verdict if findings else "verified"
     submission = record.submission
-    summary = _covered(view, branch) + _losses(findings)
+    summary = _covered(view, branch) + _lack_of_tests(run, view, branch) + _losses(findings)
     return ChangeReport(
         branch=branch.id,
         name=(submission.name or "the folder") if submission else branch.id,
@@ -119,6 +121,7 @@ def _findings(
     in_a_clone = InAClone(store, run, submission) if submission else None
     for finding in (*found, *(branch.appraisal.findings if branch.appraisal else ())):
         is_blind = finding.kind == "blind_failure"
+        has_one_form = is_blind or finding.is_of_new_form
         report = FindingReport(
             kind=finding.kind,
             title=TITLES[finding.kind],
@@ -129,16 +132,16 @@ def _findings(
             line=finding.line,
             message=finding.message,
             output=finding.output,
-            source=dedent(finding.new) if is_blind else "",
+            source=dedent(finding.new) if has_one_form else "",
             old=dedent(finding.old),
-            new="" if is_blind else dedent(finding.new),
+            new="" if has_one_form else dedent(finding.new),
             command=finding.command,
             by_hand=finding.by_hand or (in_a_clone.line(finding) if in_a_clone else ""),
         )
         is_pms_command = finding.kind == "command" and finding.test not in configured
         if run.verification and (is_blind or is_pms_command):
             report = _as_checked(report, checks)
-        elif report.blocks and finding.test in checks:
+        elif report.blocks and finding.test in checks and not finding.is_of_new_form:
             report = _as_checked_old_test(report, checks[finding.test])
         yield report
 
@@ -270,6 +273,25 @@ def _covered(view: MeetingView, branch: Evidence) -> str:
     opinions = sum(result.method == "review" for result in branch.results)
     caveat = f", {opinions} only in a model's opinion" if opinions else ""
     return f"Every criterion is met{caveat}, and nothing that is tested broke."
+
+
+def _lack_of_tests(run: Run, view: MeetingView, branch: Evidence) -> str:
+    """Say so if the changed code lacks tests, which is all that shows of a deleted new test."""
+    facts = branch.change
+    if view.criteria or not facts or not (facts.statements or _edits_code(run, branch)):
+        return ""
+    is_rewritten = any(finding.kind == "rewritten" for finding in branch.findings)
+    if not is_rewritten and not any(facts.new_tests.values()):
+        return " The changed code lacks tests: no new test fails without it."
+    return " Some of the changed code lacks tests." if facts.ran < facts.statements else ""
+
+
+def _edits_code(run: Run, branch: Evidence) -> bool:
+    """Whether the change edits a file of code. One in Rust may only have gained a test."""
+    profile = runner_profiles.of(run.settings.tests)
+    paths = [*branch.files.modified, *branch.files.added]
+    sources = [p.encode() for p in paths if p.endswith(profile.sources) and not p.endswith(".rs")]
+    return not all(map(Sides(profile, sources).belongs_to_tests, sources))
 
 
 def _losses(findings: list[FindingReport]) -> str:
