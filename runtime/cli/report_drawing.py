@@ -20,7 +20,6 @@ from ..operations.verify.tables import Cell, comparison, criterion_cell
 from . import drawing
 from .terminal import plain
 
-MAX_OF_A_KIND = 10
 MAX_TEXT = 2000
 STYLES: dict[Outcome, str] = {"verified": "green", "refuted": "red", "unverified": "yellow"}
 
@@ -72,14 +71,14 @@ def _cell(cell: Cell) -> Text:
 
 
 def _findings(change: ChangeReport) -> Iterator[RenderableType]:
-    for findings in change.findings_by_title():
-        first = findings[0]
+    for group in change.findings_by_title():
+        first = group.first
         style = f"bold {STYLES[first.verdict]}" if first.blocks else "bold"
         yield plain(f"\n{first.heading}", style)
-        for finding in findings[:MAX_OF_A_KIND]:
+        for finding in group.shown:
             yield from _finding(finding)
-        if len(findings) > MAX_OF_A_KIND:
-            yield f"  And {len(findings) - MAX_OF_A_KIND:,} more, which --json lists."
+        if group.others:
+            yield f"  And {len(group.others):,} more, which --json lists."
 
 
 def _finding(finding: FindingReport) -> Iterator[RenderableType]:

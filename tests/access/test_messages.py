@@ -105,6 +105,7 @@ def test_a_bare_message_to_the_board_has_the_rule_of_its_route(world, bodies):
     for topic, who in rules.PROPOSALS.items():
         task = world.held_task()
         known = {"task": task, "parent": task, "project": "app", "status": "working"}
+        known |= {"before": None, "line": {"origin": "", "tree": "", "epoch": 1}}
         body = UntypedBody(topic, sample(bodies[topic], known))
         for caller in (c for c in chain(*world.divided(who)) if c.within(rules.ACTORS)):
             try:

@@ -59,7 +59,6 @@ CALLERS = ("ann", "owner", "viewer", "new dana", "worker", "stranger", *heavy("e
 NOTHING_TO_SHOW = {
     "GET /static/{digest}/{name}",
     "GET /api/projects/{project}/patch",  # No task has been merged.
-    "GET /projects/{id}/work.patch",
 }
 PRINTING = """
 

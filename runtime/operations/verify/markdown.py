@@ -12,7 +12,6 @@ from .records import OUTCOME_WORDS, ChangeReport, FindingReport, Outcome, Verifi
 from .tables import comparison
 
 MAX_BYTES = 60_000  # GitHub takes a comment of 65,536 characters.
-MAX_OF_A_KIND = 10
 MAX_BLOCK = 2000  # Characters of a message, a test or the requirement.
 _MARKS: dict[Outcome, str] = {"verified": "✅", "refuted": "❌", "unverified": "⚠️"}
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
@@ -56,13 +55,13 @@ def _opening(report: Verification) -> Iterator[str]:
 def _change(report: Verification, change: ChangeReport) -> Iterator[str]:
     if len(report.changes) > 1:
         yield f"\n### {_code(change.name)}: {_verdict(change.verdict)}\n\n{_prose(change.summary)}"
-    for findings in change.findings_by_title():
-        first = findings[0]
+    for group in change.findings_by_title():
+        first = group.first
         mark = f"{_MARKS[first.verdict]} " if first.blocks else ""
         yield f"\n#### {mark}{first.heading}\n"
-        yield from map(_finding, findings[:MAX_OF_A_KIND])
-        if len(findings) > MAX_OF_A_KIND:
-            yield f"\nAnd {len(findings) - MAX_OF_A_KIND:,} more."
+        yield from map(_finding, group.shown)
+        if group.others:
+            yield f"\nAnd {len(group.others):,} more."
 
 
 def _finding(finding: FindingReport) -> str:

@@ -7,6 +7,7 @@ import msgspec
 
 from ....actors.models.base import Usage
 from ....actors.verdicts.records import Method, Status
+from ....actors.verdicts.runners.cases import function_of
 from ....storage.text import counted
 from ..runs.views import Tally
 
@@ -17,6 +18,7 @@ OUTCOME_WORDS: dict[Outcome, str] = {
     "refuted": "Refuted",
     "unverified": "Not verified",
 }
+MAX_SHOWN = 10  # Findings of a kind.
 NO_REQUIREMENT = "No requirement was given. The change must only break nothing that is tested."
 _EFFECT_WORDS: dict[Outcome, str] = {
     "verified": "does not block",
@@ -95,6 +97,31 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
         return "\n".join(label + text for label, text in parts.items() if text)
 
 
+class FindingGroup(msgspec.Struct, frozen=True):
+    """Findings under one heading. Of a test's many cases only the first is shown."""
+
+    shown: list[FindingReport]
+    others: list[FindingReport]
+
+    @classmethod
+    def of(cls, findings: list[FindingReport]) -> "FindingGroup":
+        group = cls(shown=[], others=[])
+        functions: set[str] = set()
+        for finding in findings:
+            function = function_of(finding.test)
+            if len(group.shown) == MAX_SHOWN or function in functions:
+                group.others.append(finding)
+                continue
+            group.shown.append(finding)
+            if "::" in function:
+                functions.add(function)
+        return group
+
+    @property
+    def first(self) -> FindingReport:
+        return self.shown[0]
+
+
 class Measure(msgspec.Struct, frozen=True):
     """A count, such as of the planted faults that were caught."""
 
@@ -124,12 +151,12 @@ class ChangeReport(msgspec.Struct, frozen=True, kw_only=True):
     def not_met(self) -> list[CriterionReport]:
         return [criterion for criterion in self.criteria if criterion.status != "met"]
 
-    def findings_by_title(self) -> list[list[FindingReport]]:
+    def findings_by_title(self) -> list[FindingGroup]:
         """Group the findings that have the same title and the same effect on the verdict."""
         groups: dict[tuple[str, Outcome], list[FindingReport]] = {}
         for finding in self.findings:
             groups.setdefault((finding.title, finding.verdict), []).append(finding)
-        return list(groups.values())
+        return [FindingGroup.of(findings) for findings in groups.values()]
 
 
 class Verification(msgspec.Struct, frozen=True, kw_only=True):

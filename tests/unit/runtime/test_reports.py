@@ -224,3 +224,11 @@ def test_the_stop_hook_lets_an_agent_go_after_its_tries_and_then_counts_anew():
     unverified = Feedback(verdict="unverified", run="r", feedback="", tree="g")
     answer, _ = decide(unverified, memory, tries=3)
     assert not answer.decision and "Not verified" in answer.system_message
+
+
+def test_the_many_cases_of_one_test_do_not_crowd_out_another():
+    tests = [*(f"t.py::test_a[{number}]" for number in range(20)), "t.py::test_b"]
+    change = reported([Finding("regression", "refutes", "It fails.", test) for test in tests])
+    [group] = change.findings_by_title()
+    assert [finding.test for finding in group.shown] == ["t.py::test_a[0]", "t.py::test_b"]
+    assert len(group.others) == 19
