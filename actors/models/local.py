@@ -26,6 +26,18 @@ def installed() -> bool:
     return importlib.util.find_spec("llama_cpp") is not None
 
 
+def _state_cache(llama_cpp: Any) -> Any:
+    """Return a cache that counts each state's scores too, which the library's own leaves out."""
+
+    class StateCache(llama_cpp.LlamaRAMCache):
+        @property
+        def cache_size(self) -> int:
+            states: list[Any] = list(self.cache_state.values())
+            return sum(state.llama_state_size + state.scores.nbytes for state in states)
+
+    return StateCache(STATE_CACHE_BYTES)
+
+
 class Local:
     def __init__(self, name: str, context: int) -> None:
         extras.require("local")
@@ -84,7 +96,7 @@ class Local:
                 f"local:{self._name} could not be loaded: {explain(error)[:300]}",
                 "Name a GGUF file as local:PATH or local:OWNER/REPO/FILE.",
             ) from error
-        llama.set_cache(llama_cpp.LlamaRAMCache(STATE_CACHE_BYTES))
+        llama.set_cache(_state_cache(llama_cpp))
         atexit.register(self._close)
         return llama
 
