@@ -28,7 +28,9 @@ def test_a_denied_write_waits_through_a_restart_and_after_a_grant_never_asks_aga
     service.restart(signal.SIGKILL)
     view = service.api.get(f"/api/runs/{run}")
     assert branches(view)["main"]["state"] == "active" and not view["meeting"]
-    assert fm("approvals")["items"] == [request] and service.metric("approvals_waiting") == 1
+    [listed] = fm("approvals")["items"]
+    assert listed.pop("subject")["repo"] == str(fm.repo)
+    assert listed == request and service.metric("approvals_waiting") == 1
     fm("approvals", "allow", request["id"][:6], "--for", "run")
     main = branches(service.settled(run))["main"]
     assert main["passes"] and (cache / "log").read_text() == "entry\n" * 2

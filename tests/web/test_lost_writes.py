@@ -476,7 +476,7 @@ def test_a_swap_replaces_anothers_swap_only_when_told_to(service, in_a_run):
     for prompt in ("Theirs.", "Theirs again."):
         card = {"role": role, "prompt": prompt}
         theirs = Client(service.url, token).post("/api/cards", agent=agent, card=card)["version"]
-    assert f"human://{who} has swapped" in service.fm.error("agent", "card", agent, role)
+    assert f"Error: {who} has swapped" in service.fm.error("agent", "card", agent, role)
     assert service.api.get("/api/agent", agent=agent)["version"] == theirs
     assert service.fm("agent", "card", agent, role, "--replace")["version"] != theirs
 
@@ -548,7 +548,7 @@ def assert_it_says_where_the_edits_are(service, meeting):
     eventually(lambda: not service.api.get(f"/api/meetings/{meeting}")["open"])
     command = f"meeting show {meeting} --diff scratch/main"
     shown = " ".join(service.fm.text("meeting", "show", meeting)[0].split())
-    assert f"left unused, in main: idea.py. To see them: folkmoot {command}" in shown
+    assert f"left unused, in main: idea.py. To see them: `folkmoot {command}`" in shown
     assert "+++ b/idea.py" in service.fm.text(*command.split())[0]
 
 
