@@ -325,7 +325,7 @@ def many_commits(w):
 
 def slow_hook(w):
     event = Event(1, "meeting.opened", 0, "", "", "", "", {})
-    effect = hooks.effect(masked=lambda event: event)
+    effect = hooks.effect(masked=lambda event: event, with_names=lambda text: text)
     effect.run(hooks.CallHook(Hook(command="sleep 99"), event, "/"), new_job())
 
 
@@ -337,7 +337,6 @@ def many_events(w):
     return len(waiting.pending)
 
 
-# By the manual's row and its figure. What comes back must give that figure.
 def long_report(count, message, kinds=1):
     findings = [
         records.FindingReport(kind="k", title=str(kind), verdict="verified", message=message)
@@ -348,6 +347,7 @@ def long_report(count, message, kinds=1):
     return records.Verification(run="r", changes=[change], **fields)
 
 
+# By the manual's row and its figure. What comes back must give that figure.
 PAST = {
     "A file in a snapshot": {
         "256 MiB": lambda w: scan(w.store, w.sparse()).skipped,
