@@ -233,7 +233,7 @@ def test_a_code_task_hears_its_people_and_its_tester_hears_nothing_of_the_code(s
     first = service.meeting(run)
     service.api.post(f"/api/meetings/{first}/notes", text="Mind the sign.")
     board.post("c", "", changes={"description": "Double a WordNew."})
-    service.event("meeting.opened", lambda event: event["data"]["meeting"] != first, run=run)
+    eventually(lambda: service.api.get(f"/api/runs/{run}")["meeting"] not in (None, "", first))
     assert all("WordNew" in model.prompts[role][-1] for role in ("pm", "tester", "coder"))
     (note,) = service.api.get(f"/api/meetings/{run}")["notes"]
     assert (note["text"], note["is_earlier"]) == ("Mind the sign.", True)

@@ -30,7 +30,7 @@ from ..base import Caller, Operation
 from ..files.folders import RunTool
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Diagnosis(msgspec.Struct, frozen=True):
     name: str
     ok: bool
     detail: str
@@ -38,7 +38,7 @@ class Finding(msgspec.Struct, frozen=True):
 
 class Diagnosis(msgspec.Struct, frozen=True):
     ok: bool
-    checks: list[Finding]
+    checks: list[Diagnosis]
 
 
 class Doctor(Operation[Diagnosis], frozen=True):
@@ -65,7 +65,7 @@ class _Examination:
         self.settings = RunSettings(repo=str(repo), model=overrides.default_model)
         self.team: dict[str, Card] = {}
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Diagnosis]:
         findings = [
             _finding("store", self._check_store),
             _finding("git", _check_git),
@@ -144,11 +144,11 @@ class _Examination:
         return f"coding agents do not load {', '.join(map(path_text, paths))} until: folkmoot trust"
 
 
-def _finding(name: str, check: Callable[[], str]) -> Finding:
+def _finding(name: str, check: Callable[[], str]) -> Diagnosis:
     try:
-        return Finding(name, True, check())
+        return Diagnosis(name, True, check())
     except (Error, OSError) as error:
-        return Finding(name, False, explain(error))
+        return Diagnosis(name, False, explain(error))
 
 
 def _check_git() -> str:
