@@ -30,7 +30,7 @@ from ..base import Caller, Operation
 from ..files.folders import RunTool
 
 
-class Diagnosis(msgspec.Struct, frozen=True):
+class DoctorCheck(msgspec.Struct, frozen=True):
     name: str
     ok: bool
     detail: str
@@ -38,7 +38,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 class Diagnosis(msgspec.Struct, frozen=True):
     ok: bool
-    checks: list[Diagnosis]
+    checks: list[DoctorCheck]
 
 
 class Doctor(Operation[Diagnosis], frozen=True):
@@ -65,7 +65,7 @@ class _Examination:
         self.settings = RunSettings(repo=str(repo), model=overrides.default_model)
         self.team: dict[str, Card] = {}
 
-    def findings(self) -> list[Diagnosis]:
+    def findings(self) -> list[DoctorCheck]:
         findings = [
             _finding("store", self._check_store),
             _finding("git", _check_git),
@@ -144,11 +144,11 @@ class _Examination:
         return f"coding agents do not load {', '.join(map(path_text, paths))} until: folkmoot trust"
 
 
-def _finding(name: str, check: Callable[[], str]) -> Diagnosis:
+def _finding(name: str, check: Callable[[], str]) -> DoctorCheck:
     try:
-        return Diagnosis(name, True, check())
+        return DoctorCheck(name, True, check())
     except (Error, OSError) as error:
-        return Diagnosis(name, False, explain(error))
+        return DoctorCheck(name, False, explain(error))
 
 
 def _check_git() -> str:
