@@ -11,7 +11,9 @@ from ...storage.errors import Error
 from .addresses import GITHUB, host_of, site_of
 
 Kind = Literal["github", "gitea"]
-_GH_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_GITHUB_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN")
+_ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_GH_VARIABLES = (*_GITHUB_VARIABLES, *_ENTERPRISE_VARIABLES)
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,11 @@ def accounts(environment: Mapping[str, str]) -> list[Account]:
         listed.append(account(gitea, "gitea", "GITEA_TOKEN"))
     enterprise = _site_in(environment, "GH_HOST")
     if enterprise and enterprise != GITHUB:
-        listed += [account(enterprise, "github", name) for name in _GH_VARIABLES[2:]]
+        listed += [account(enterprise, "github", name) for name in _ENTERPRISE_VARIABLES]
     # In a job of Actions, these two hold a token of the server that runs the job.
     server = _site_in(environment, "GITHUB_SERVER_URL") or GITHUB
     kind = "gitea" if environment.get("GITEA_ACTIONS") else "github"
-    return listed + [account(server, kind, name) for name in _GH_VARIABLES[:2]]
+    return listed + [account(server, kind, name) for name in _GITHUB_VARIABLES]
 
 
 def known_sites() -> list[str]:

@@ -51,6 +51,13 @@ def find_run_meeting(caller: Caller, prefix: str) -> Meeting:
     return find_any_meeting(caller, prefix).require_run()
 
 
+def find_meeting_to_read(caller: Caller, prefix: str) -> Meeting:
+    """Find a run's meeting, and raise unless the caller may read its evidence."""
+    meeting = find_run_meeting(caller, prefix)
+    caller.authorise_read("evidence", meeting.run, meeting.materials)
+    return meeting
+
+
 def area_of(snapshot: Snapshot) -> str:
     """Return the area that a card must be able to read, to see the snapshot."""
     if not snapshot.run:

@@ -14,7 +14,7 @@ from ....storage.text import path_text
 from ..admin.messages import MAX_CONTENT, Done
 from ..base import Caller, Operation
 from ..edits import Seen, guarded_edit
-from ..finding import find_run_meeting, open_snapshot
+from ..finding import find_meeting_to_read, find_run_meeting, open_snapshot
 from .comparing import File, file_of
 
 
@@ -90,8 +90,7 @@ class BrowseScratch(Operation[Browsed], frozen=True):
 
     def perform(self, caller: Caller) -> Browsed:
         store = caller.store
-        meeting = find_run_meeting(caller, self.meeting)
-        caller.authorise_read("evidence", meeting.run, meeting.materials)
+        meeting = find_meeting_to_read(caller, self.meeting)
         run = documents.load(store, meeting.materials, Run)
         copy = scratch.trees_of(store, meeting.id, run, self.branch.lower())
         return _browse(store, copy.edited, self.path)

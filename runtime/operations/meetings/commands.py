@@ -13,7 +13,7 @@ from ....storage.errors import Error
 from ..admin.messages import Done
 from ..base import Caller, Operation
 from ..command_views import CommandId, Commands, Timeout, commands_at
-from ..finding import find_run_meeting
+from ..finding import find_meeting_to_read, find_run_meeting
 
 
 class ShowScratchCommands(Operation[Commands], frozen=True):
@@ -26,8 +26,7 @@ class ShowScratchCommands(Operation[Commands], frozen=True):
 
     def perform(self, caller: Caller) -> Commands:
         store = caller.store
-        meeting = find_run_meeting(caller, self.meeting)
-        caller.authorise_read("evidence", meeting.run, meeting.materials)
+        meeting = find_meeting_to_read(caller, self.meeting)
         run = documents.load(store, meeting.materials, Run)
         branch = self.branch.lower()
         scratch.require_branch(run, branch)

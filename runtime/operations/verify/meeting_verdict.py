@@ -4,7 +4,7 @@ import msgspec
 
 from ....actors.runs.outcome.recommendation import frozen_run
 from ..base import Caller, Operation
-from ..finding import find_run_meeting
+from ..finding import find_meeting_to_read
 from ..meetings.evidence import Evidence, MeetingView, meeting_view
 from .judgment import change_report
 from .records import BEST_FIRST, ChangeReport, Verification
@@ -28,8 +28,7 @@ class ShowVerdict(Operation[MeetingVerdict], frozen=True):
     meeting: str
 
     def perform(self, caller: Caller) -> MeetingVerdict:
-        meeting = find_run_meeting(caller, self.meeting)
-        caller.authorise_read("evidence", meeting.run, meeting.materials)
+        meeting = find_meeting_to_read(caller, self.meeting)
         run = frozen_run(caller.store, meeting)
         view = meeting_view(caller.store, meeting)
         report = report_on(caller.store, run, view)

@@ -15,7 +15,7 @@ from ....storage.files import git
 from ....storage.text import counted, headline, path_text
 from ...config.settings import FILE
 from ..base import Caller, Operation
-from ..finding import find_run_meeting
+from ..finding import find_meeting_to_read
 from ..meetings.evidence import Evidence, MeetingView, meeting_view
 from .judgment import change_report
 from .records import BEST_FIRST, ChangeReport, Verification
@@ -32,8 +32,7 @@ class GetVerification(Operation[Verification], frozen=True):
         run = caller.run(self.run)
         if not run.last_meeting or (run.verification and run.state in WORKING):
             raise Conflict(f"Run {run.id} has no verdict yet.", f"See `folkmoot status {run.id}`.")
-        meeting = find_run_meeting(caller, run.last_meeting)
-        caller.authorise_read("evidence", run.id, meeting.materials)
+        meeting = find_meeting_to_read(caller, run.last_meeting)
         store = caller.store
         report = report_on(store, frozen_run(store, meeting), meeting_view(store, meeting))
         return caller.runtime.secrets.hidden_in(report)  # An owner's report is published too.
