@@ -144,7 +144,9 @@ def test_levels_are_changed_and_tokens_renewed(service, browser, browsers):
     press(dialog(hers), "Renew")
     expect(hers.locator("#link-state")).to_have_text("Reconnecting…")
     with hers.expect_response(lambda response: "/sign-in" in response.url):
-        second = hers.get_by_label("It is shown this once").input_value()
+        field = hers.get_by_label("It is shown this once")
+        expect(field).not_to_have_value("")  # The stream can end before the answer comes.
+        second = field.input_value()
     press(dialog(hers), "Done")
     expect(hers.get_by_role("heading", name="Sign in")).to_be_visible()
     own.close()
