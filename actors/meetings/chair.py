@@ -65,7 +65,7 @@ class MeetingChair(Machine[State]):
 
     It sends each `Decide` on to the convener, one at a time, with who sent it and what they may
     decide. The convener's `Decided` or `Refused` goes back to that sender. It tells people when a
-    meeting opens, and when one is overdue.
+    meeting is overdue, and when a task's meeting opens. A run's manager tells them of its own.
     """
 
     def __init__(self, store: Store) -> None:
@@ -182,11 +182,25 @@ def _convene(state: State, call: Convene, envelope: Envelope) -> Steps:
     yield from (Join(f"#meeting/{meeting.id}", member) for member in meeting.invited)
     yield Put(MEETINGS, meeting.id, meeting)
     yield Remind(REMINDER, call.remind_after, Overdue())
-    text = f"Meeting {meeting.id} is open: {call.reason}"
+    opened = Opened(meeting.id, reason=call.reason)
+    yield _archive(envelope, "meeting", meeting.id, _opening_text(opened), "", meeting.snapshot)
+    yield answer(envelope, opened)
+    if call.task:  # The task names its meeting already.
+        yield from announce_opening(opened)
+
+
+def announce_opening(opened: Opened) -> Steps:
+    """Tell people and listeners that a meeting is open.
+
+    They may act on that at once, so the run or the task must name the meeting by this commit.
+    """
+    text = _opening_text(opened)
     yield notify_people(text)
-    yield Announce("meeting.opened", text, {"meeting": meeting.id})
-    yield _archive(envelope, "meeting", meeting.id, text, "", meeting.snapshot)
-    yield answer(envelope, Opened(meeting.id))
+    yield Announce("meeting.opened", text, {"meeting": opened.meeting})
+
+
+def _opening_text(opened: Opened) -> str:
+    return f"Meeting {opened.meeting} is open: {opened.reason}"
 
 
 def _adjourn(state: State, adjourn: Adjourn, envelope: Envelope) -> Steps:

@@ -100,6 +100,7 @@ class Opened(Body, frozen=True):
     KIND = Kind.RESPONSE
     meeting: str
     closed: bool = False  # As `Convene` asked.
+    reason: str = ""  # As `Convene` gave it.
 
     def summary(self) -> str:
         return self.meeting

@@ -6,6 +6,7 @@ from ...agents.messages import notify_people
 from ...kernel import documents
 from ...kernel.envelope import Envelope, Refusal
 from ...kernel.instructions import Send, answer
+from ...meetings.chair import announce_opening
 from ...meetings.records import Convene, Decided, Opened
 from .. import controls
 from ..branches import suspension
@@ -68,7 +69,8 @@ def on_opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
     if run.meetings.awaited and opened.meeting == run.meetings.called:
         run.move("concluded" if opened.closed else "meeting")
         run.meetings.awaited = False
-    yield from ()
+    if not opened.closed:
+        yield from announce_opening(opened)
 
 
 def on_call_meeting(store: Store, run: Run, call: CallMeeting, envelope: Envelope) -> Steps:

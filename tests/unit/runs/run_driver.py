@@ -276,7 +276,7 @@ class ManagerDriver(Driver):
         )
         with self.store.write() as txn:
             MEETINGS.put(txn, meeting.id, meeting)
-        return self.receive(Opened(meeting.id), f"chair/{RUN}")
+        return self.receive(Opened(meeting.id, reason=call.reason), f"chair/{RUN}")
 
     def decide(self, verb, may=OWNER, ref="", **fields):
         fields = {"meeting": self.run.meetings.open, "by": PERSON} | fields

@@ -252,3 +252,12 @@ def test_the_pm_revises_a_resumed_spec_and_starts_over_on_an_abandoned_one(store
 def test_a_decision_that_does_not_fit_is_refused(store, verb, fields, refusal):
     with pytest.raises(Refusal, match=refusal):
         in_meeting(store).decide(verb, **fields)
+
+
+def test_a_meeting_is_announced_in_the_turn_in_which_the_run_names_it(store):
+    manager = forked(store)
+    manager.hand_in("b1", ok=True)
+    assert "meeting.opened" not in manager.get_stuck("b2").events
+    output = manager.open_meeting()
+    assert output.events == ["meeting.opened", "run.meeting"]
+    assert output.notices == f"Meeting {manager.run.last_meeting} is open: b1 passed."
