@@ -1,5 +1,6 @@
 """The commands in a scratch copy or a folder, as people see them."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
@@ -32,7 +33,10 @@ class Commands(msgspec.Struct, frozen=True):
     last: CommandView | None
 
 
-def commands_at(caller: Caller, place: str, tree_now: str, test_command: str) -> Commands:
+def commands_at(
+    caller: Caller, place: str, tree_now: Callable[[], str], test_command: str
+) -> Commands:
+    """`tree_now` reads the files, which is needed only once a command has ended."""
     with caller.store.read() as txn:
         records = sorted(COMMANDS.values(txn, place), key=lambda command: command.started)
     views = [_view(caller, command, tree_now) for command in records]
@@ -43,9 +47,11 @@ def commands_at(caller: Caller, place: str, tree_now: str, test_command: str) ->
     )
 
 
-def _view(caller: Caller, command: Command, tree_now: str) -> CommandView:
+def _view(caller: Caller, command: Command, tree_now: Callable[[], str]) -> CommandView:
     store = caller.store
-    has_changed = command.tree is not None and scratch.edits_between(store, command.tree, tree_now)
+    has_changed = command.tree is not None and scratch.edits_between(
+        store, command.tree, tree_now()
+    )
     return CommandView(
         id=command.id,
         command=command.line,

@@ -27,9 +27,12 @@ class ShowFolderCommands(Operation[Commands], frozen=True):
 
     def perform(self, caller: Caller) -> Commands:
         folder = caller.folder(self.dir)
-        tree = scan_user_folder(caller.store, caller.runtime.home, folder).tree
+
+        def tree_now() -> str:
+            return scan_user_folder(caller.store, caller.runtime.home, folder).tree
+
         place = commands.folder_place(str(folder))
-        return commands_at(caller, place, tree, _test_command(caller, folder))
+        return commands_at(caller, place, tree_now, _test_command(caller, folder))
 
 
 def _test_command(caller: Caller, folder: Path) -> str:

@@ -32,7 +32,8 @@ class ShowScratchCommands(Operation[Commands], frozen=True):
         scratch.require_branch(run, branch)
         tree = scratch.trees_of(store, meeting.id, run, branch).edited
         test_command = runner_profiles.commands_by_hand(run.settings.tests).all_tests
-        return commands_at(caller, commands.scratch_place(meeting.id, branch), tree, test_command)
+        place = commands.scratch_place(meeting.id, branch)
+        return commands_at(caller, place, lambda: tree, test_command)
 
 
 class StartScratchCommand(Operation[Done], frozen=True):
