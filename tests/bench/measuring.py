@@ -22,7 +22,7 @@ from folkmoot.runtime.service import logs
 from folkmoot.runtime.service.metrics import Metrics
 
 TEXT = "x" * 300
-TRIES = 5  # Each figure is the median of so many.
+TRIES = int(os.environ.get("TRIES", 5))  # Each figure is the median of so many.
 PROGRAM = Path(sys.executable).with_name("folkmoot")
 
 
