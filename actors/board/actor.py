@@ -8,7 +8,7 @@ from ...storage.errors import Conflict, Error, StoreError
 from ..agents import steers
 from ..agents.messages import AssignmentFailed, BoardCall, NeedsPerson, Reported, Understood
 from ..kernel.actor import Actor, Turn
-from ..kernel.envelope import ROUTER, Body, Envelope, Escalation, Event, Failed, Refused
+from ..kernel.envelope import ROUTER, Body, Crashed, Envelope, Escalation, Event, Failed, Refused
 from ..kernel.instructions import answer
 from ..kernel.machine import RuleTable
 from ..kernel.records import Registration
@@ -20,6 +20,7 @@ from .briefing import learning
 from .dispatching import (
     builtin_workers,
     code_tasks,
+    crashes,
     dispatch,
     health,
     offers,
@@ -52,7 +53,7 @@ class BoardActor(Actor):
     - from people and attached agents, a `Proposal`, or the `Answer` to a task's question;
     - from built-in workers, `BoardCall`, `Reported`, `AssignmentFailed` and `NeedsPerson`;
     - from a run's manager, `Understood` or `Refused`, and from a task's chair, `Decide`;
-    - from the router, timers, the results of effects, `Escalation`, and the events in `EVENTS`.
+    - from the router, timers, effects' results, `Crashed`, `Escalation`, and the `EVENTS`.
 
     Sends:
     - to whoever asked, `Committed`, `BoardAnswer`, `Decided` or `Refused`;
@@ -186,6 +187,8 @@ def _on_event(board: BoardTransaction, event: Event) -> None:
         code_tasks.follow_run(board, event.run)
         if event.type == "run.steered":
             posting.on_run_steered(board, event)
+    elif event.type == "agent.detached":
+        health.on_detached(board, event.text)
     elif board.live:
         health.fail_tasks_of_departed(board)
 
@@ -271,6 +274,7 @@ OTHER_RULES: dict[type[Body], Rule] = {
     Decide: deadlocks.decide,
     # From the router.
     Event: _on_event,
+    Crashed: crashes.on_crash,
     Escalation: worker_messages.on_worker_crashing,
     m.Due: _on_timer,
     m.Launched: _on_effect_result,

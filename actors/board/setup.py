@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ..cards import Card
 from ..kernel.instructions import Instruction, Join, Put, Spawn
-from ..kernel.routing import EVENTS
+from ..kernel.routing import CRASHES, EVENTS
 from . import actor
 from .records import ADDRESS, BUILTIN_WORKERS
 
@@ -20,4 +20,5 @@ def instructions(card: Card, workers: dict[str, Card], chair: Card) -> list[Inst
         Put(BUILTIN_WORKERS, "chair", {"chair": chair}),
         Spawn(ADDRESS, actor.BEHAVIOUR, replace(card, sends=to_workers | card.sends)),
         *(Join(EVENTS + pattern, ADDRESS) for pattern in actor.EVENTS),
+        Join(CRASHES, ADDRESS),
     ]

@@ -23,7 +23,9 @@ from ..kernel.instructions import Announce, Delete, Instruction, Put, Send
 from ..kernel.records import ACTORS, HUMAN
 from ..settings.run import HOME, RUN_SETTINGS, Board
 from . import index
+from .messages import Assigned, Mentioned, Offer, Withdrawn
 from .records import ADDRESS, BUILTIN_WORKERS, INDEX, NUMBERS, PROJECTS, Project, attached
+from .subjects import about_task
 from .tasks import states
 from .tasks.definition import GENERAL
 from .tasks.entries import ENTRIES, EVERYONE, NOTICES, AnyEntry, Move, Notice, Output, entry_key
@@ -392,7 +394,9 @@ class BoardTransaction:
         self._emitted += instructions
 
     def send(self, to: str, body: Body, *, ref: str = "", id: str = "") -> None:
-        self.emit(Send(to, body, ref=ref, id=id))
+        is_on_task = isinstance(body, Offer | Assigned | Withdrawn | Mentioned)
+        about = about_task(body.task) if is_on_task else ""
+        self.emit(Send(to, body, ref=ref, id=id, about=about))
 
     def announce(
         self, event: str, task: Task, text: str = "", /, **facts: str | int | float

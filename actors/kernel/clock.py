@@ -16,7 +16,10 @@ class _Alarm(NamedTuple):
 
 
 class Clock:
-    """Calls functions after a delay. They run in the clock's thread and must be quick."""
+    """Tells the time, and calls functions after a delay, in a thread that they must not hold up.
+
+    A test can set the time. A delay is always in real seconds.
+    """
 
     def __init__(self) -> None:
         self._heap: list[_Alarm] = []  # Cancelled alarms stay here for a while.
@@ -24,7 +27,21 @@ class Clock:
         self._numbers = itertools.count()
         self._changed = threading.Condition()
         self._stopped = False
+        self._ahead = 0.0  # Of the system's time.
+        self._stands_at: float | None = None
         threading.Thread(target=self._run, name="folkmoot-clock", daemon=True).start()
+
+    def now(self) -> float:
+        stands_at = self._stands_at
+        return time.time() + self._ahead if stands_at is None else stands_at
+
+    def set(self, now: float, running: bool) -> None:
+        self._ahead = now - time.time()
+        self._stands_at = None if running else now
+
+    @property
+    def is_running(self) -> bool:
+        return self._stands_at is None
 
     def after(self, seconds: float, call: Callable[[], None]) -> int:
         """Set an alarm, and return the number by which to cancel it."""

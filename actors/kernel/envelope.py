@@ -108,6 +108,7 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     answers: str = ""  # The id of the envelope, or of the effect, that this one answers.
     copy_of: str = ""  # In a member's copy, the id of the envelope that was sent to the group.
     slot: str = ""  # For an effect's result or a timer, the name that its owner gave it.
+    about: str = ""  # The work that it is part of. An answer keeps that of its request.
 
     @property
     def data(self) -> dict[str, Any]:
@@ -183,3 +184,16 @@ class Escalation(SystemMessage, frozen=True):
 
     def summary(self) -> str:
         return f"{self.child} keeps crashing: {self.error}"
+
+
+class Crashed(SystemMessage, frozen=True):
+    """Tells the group `CRASHES` of an actor's first crash on an envelope, and of its last."""
+
+    actor: str
+    run: str
+    envelope: Envelope  # Without its body.
+    error: str
+    dead_letter: bool  # The envelope is not tried again.
+
+    def summary(self) -> str:
+        return f"{self.actor} crashed: {self.error}"

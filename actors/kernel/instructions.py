@@ -42,6 +42,7 @@ class Send:
     run: str = ""  # For a sender that belongs to no run.
     id: str = ""
     awaited: bool = False  # An answer that a caller outside waits for, and needs no copy of.
+    about: str = ""
     topic: str = field(init=False)
     data: bytes = field(init=False, repr=False)
     summary: str = field(init=False, repr=False)
@@ -63,7 +64,13 @@ class Send:
 
 def answer(envelope: Envelope, body: Body, ref: str = "") -> Send:
     return Send(
-        envelope.sender, body, ref, answers=envelope.id, kind=Kind.RESPONSE, run=envelope.run
+        envelope.sender,
+        body,
+        ref,
+        answers=envelope.id,
+        kind=Kind.RESPONSE,
+        run=envelope.run,
+        about=envelope.about,
     )
 
 
@@ -73,6 +80,7 @@ class Start:
 
     slot: str
     request: Body
+    about: str = ""  # For the envelope of its result.
     data: bytes = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

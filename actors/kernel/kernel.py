@@ -65,6 +65,10 @@ class Kernel:
     def set_limits(self, **changes: Any) -> None:
         self._router.set_limits(**changes)
 
+    def set_time(self, now: float, *, running: bool) -> None:
+        """Set the time of envelopes and timers, for a test. Unless `running`, it stands still."""
+        self._call_in_router(lambda: self._router.set_time(now, running))
+
     def wake(self, run: str, only: str = "") -> None:
         """Start delivering to a run's actors, or `only` to the one at that address."""
         if not self.is_awake(only or run):
@@ -170,6 +174,10 @@ class Kernel:
     def observe(self, observer: Callable[[list[Audit]], None]) -> None:
         """Have the router's thread call `observer`, which must be quick, after each commit."""
         self._commits.observe(observer)
+
+    def now(self) -> float:
+        """Return the time that an envelope would get."""
+        return self._router.now()
 
     @property
     def fault(self) -> Error | None:

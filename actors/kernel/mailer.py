@@ -67,6 +67,7 @@ class Mailer:
             branch=sender.branch,
             priority=send.priority,
             answers=send.answers,
+            about=send.about,
         )
         address = self._policy(envelope)
         if address == EVERYONE:
@@ -126,10 +127,17 @@ class Mailer:
         if envelope.copy_of and sender.is_outside:
             return  # A group's sender outside hears of no single member that it could not reach.
         answers = envelope.copy_of or envelope.id
-        self.deliver(sender, self.from_router(sender, refusal, encode(refusal), answers), awaited)
+        answer = self.from_router(sender, refusal, encode(refusal), answers, about=envelope.about)
+        self.deliver(sender, answer, awaited)
 
     def from_router(
-        self, to: Registration, body: Body, data: bytes, answers: str = "", slot: str = ""
+        self,
+        to: Registration,
+        body: Body,
+        data: bytes,
+        answers: str = "",
+        slot: str = "",
+        about: str = "",
     ) -> Envelope:
         """Return an envelope whose sender is the router. `data` is the encoded `body`."""
         return Envelope(
@@ -145,6 +153,7 @@ class Mailer:
             branch=to.branch,
             answers=answers,
             slot=slot,
+            about=about,
         )
 
     def mailbox(self, address: str) -> list[tuple[str, Envelope]]:

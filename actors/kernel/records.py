@@ -38,6 +38,7 @@ class PendingEffect(msgspec.Struct, frozen=True):
     slot: str
     topic: str
     request: bytes  # JSON.
+    about: str = ""
 
     @property
     def key(self) -> str:

@@ -23,7 +23,7 @@ from .envelope import Body
 from .records import PendingEffect, Registration, Timer
 from .routing import Policy
 from .run_slots import RunSlots
-from .supervision import Health, Limits, Pulse
+from .supervision import Bucket, Health, Limits, Pulse
 from .timers import Timers
 from .turn_writer import TurnWriter
 
@@ -104,6 +104,9 @@ class Router(DaemonActor):
 
     def set_limits(self, **changes: Any) -> None:
         self._limits = dataclasses.replace(self._limits, **changes)
+
+    def now(self) -> float:
+        return self._clock.now()
 
     def is_awake(self, run_or_address: str) -> bool:
         return run_or_address in self._courier.awake
@@ -210,6 +213,14 @@ class Router(DaemonActor):
         with self._store.read() as txn:
             self._timers.set_stored(txn)
 
+    def set_time(self, now: float, running: bool) -> None:
+        """Set the clock. The timers follow it, and every actor's rate starts afresh."""
+        self._clock.set(now, running)
+        for health in self._health.values():
+            health.bucket = Bucket()
+        with self._store.read() as txn:
+            self._timers.set_stored(txn)
+
     # Committing.
 
     def _on_turn_taken(self, taken: TurnTaken) -> None:
@@ -234,7 +245,8 @@ class Router(DaemonActor):
         try:
             with self._store.timed("commit"), self._store.write() as txn:
                 depths = self._courier.mailbox_depths
-                writer = TurnWriter(txn, self._policy, depths, self._limits.mailbox)
+                now = self._clock.now()
+                writer = TurnWriter(txn, now, self._policy, depths, self._limits.mailbox)
                 for write in batch:
                     write.apply(writer)
                 writer.close()
@@ -333,10 +345,13 @@ class Router(DaemonActor):
         health = self._health[actor.address]
         remedy = health.record_crash(delivery.envelope.id, error, time.monotonic(), self._limits)
         self._courier.stop(actor.address)
+        is_news = health.attempts == 1 or remedy.dead_letter
         self._courier.held.add(actor.address)
 
         def write(writer: TurnWriter) -> None:
             writer.audit.note(actor, "restarted", delivery.envelope.topic, error)
+            if is_news:
+                writer.report_crash(actor, delivery.envelope, error, remedy.dead_letter)
             if remedy.dead_letter:
                 writer.make_dead_letter(actor, delivery.mail_key, delivery.envelope, error)
             if remedy.escalate:

@@ -11,6 +11,7 @@ from .records import Registration
 Policy = Callable[[Envelope], str]  # Gives the address or the group that an envelope goes to.
 PEOPLE = "#people"
 EVENTS = "#events/"
+CRASHES = "#crashes"  # Its members hear of every other actor's. That takes the capability `spawn`.
 # What is said in these is for those with the capability `attend`.
 CLOSED_GROUPS = (PEOPLE, EVENTS, "#meeting/")
 
@@ -57,6 +58,8 @@ def why_not_join(me: Registration, group: str, member: str) -> str:
         return f"A group's name starts with #, as in #{group}."
     if member != me.address:
         needed = "convene"
+    elif group == CRASHES:
+        needed = "spawn"
     elif group.startswith(CLOSED_GROUPS):
         needed = "attend"
     else:

@@ -1,6 +1,5 @@
 """Having the clock fire the stored timers. Runs in the router's thread."""
 
-import time
 from collections.abc import Callable
 
 from ...storage.db.database import Txn
@@ -28,13 +27,16 @@ class Timers:
 
     def set(self, key: str, timer: Timer) -> None:
         self.cancel(key)
+        seconds = timer.due - self._clock.now()
+        if seconds > 0 and not self._clock.is_running:
+            return  # Setting the clock sets the timers again.
 
         def ring() -> None:
             if self._alarms.get(key) == alarm:
                 del self._alarms[key]
             self._fire(key, timer)
 
-        alarm = self._clock.after(timer.due - time.time(), lambda: self._post(ring))
+        alarm = self._clock.after(seconds, lambda: self._post(ring))
         self._alarms[key] = alarm
 
     def set_stored(self, txn: Txn, key_prefix: str = "") -> None:

@@ -1,6 +1,5 @@
 """Carrying out turns inside one transaction. Runs in the router's thread."""
 
-import time
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from ...storage.text import headline
 from . import records as r
 from .actor import Turn
 from .audit import AuditWriter
-from .envelope import Body, Envelope, Escalation, Kind, Refused, encode, new_id, topic_of
+from .envelope import Body, Crashed, Envelope, Escalation, Kind, Refused, encode, new_id, topic_of
 from .instructions import (
     Acknowledge,
     Announce,
@@ -31,17 +30,22 @@ from .instructions import (
 from .mailer import Mailer
 from .records import PendingEffect, Registration, Timer
 from .registry import Registry
-from .routing import Policy, why_not_join
+from .routing import CRASHES, Policy, why_not_join
 
 
 class TurnWriter:
     """Writes one commit, and lists what the router must set going once that has succeeded."""
 
     def __init__(
-        self, txn: Txn, policy: Policy, mailbox_depths: dict[str, int], mailbox_capacity: int
+        self,
+        txn: Txn,
+        now: float,
+        policy: Policy,
+        mailbox_depths: dict[str, int],
+        mailbox_capacity: int,
     ) -> None:
         self._txn = txn
-        self._now = time.time()
+        self._now = now
         self.actors = Registry(txn)
         self.audit = AuditWriter(txn, self._now)
         self._mailer = Mailer(
@@ -120,7 +124,9 @@ class TurnWriter:
         owner = self.actors.get(pending.owner)
         if owner and in_slot and in_slot.id == pending.id:
             r.EFFECTS.delete(self._txn, pending.key)
-            envelope = self._mailer.from_router(owner, result, data, pending.id, pending.slot)
+            envelope = self._mailer.from_router(
+                owner, result, data, pending.id, pending.slot, pending.about
+            )
             self._mailer.deliver(owner, envelope)
 
     def fire_timer(self, key: str, envelope_id: str) -> None:
@@ -140,6 +146,17 @@ class TurnWriter:
         r.DEAD.put(self._txn, f"{actor.run}|{envelope.id}", r.DeadLetter(envelope, error))
         self.audit.envelope(envelope, "dead", error, {"role": actor.card.role})
         self._mailer.bounce(envelope, Refused(f"{actor.address} crashed on every try: {error}"))
+
+    def report_crash(
+        self, actor: Registration, envelope: Envelope, error: str, dead_letter: bool
+    ) -> None:
+        """Tell the other actors in `CRASHES` that an actor has crashed on an envelope."""
+        bare = replace(envelope, body=b"{}")
+        body = Crashed(actor.address, actor.run, bare, headline(error, 500), dead_letter)
+        for address in list(r.GROUPS.values(self._txn, f"{CRASHES}|")):
+            member = self.actors.get(address)
+            if member and address != actor.address:
+                self._mailer.deliver(member, self._mailer.from_router(member, body, encode(body)))
 
     def escalate(self, actor: Registration, error: str) -> None:
         """Tell an actor's parent, if it has one, that the actor keeps crashing."""
@@ -165,6 +182,7 @@ class TurnWriter:
             slot=start.slot,
             topic=topic_of(type(start.request)),
             request=start.data,
+            about=start.about,
         )
         r.EFFECTS.put(self._txn, pending.key, pending)
         self.new_effects[pending.key] = (pending, owner)

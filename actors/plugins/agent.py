@@ -65,6 +65,11 @@ class Agent:
         """A dict of JSON values that outlives restarts, as other attributes do not."""
         return self._turn.agent_state
 
+    @property
+    def now(self) -> float:
+        """The time of this turn's envelope or timer, in seconds since 1970. A test can skip it."""
+        return self._turn.now
+
     def text(self, envelope: Envelope) -> str:
         """Return the body's text, or nothing if it has none."""
         return str(envelope.data.get("text", ""))

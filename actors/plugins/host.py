@@ -14,6 +14,7 @@ from ..agents.messages import ACTIVITY, PLUGIN, Assign, ResumeAgent, Steer, Stop
 from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import CallTool, ToolCalled
 from ..board.messages import receipts_in
+from ..board.subjects import START, subject_of
 from ..kernel.actor import Actor, Turn
 from ..kernel.envelope import ROUTER, Body, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
@@ -31,7 +32,7 @@ DAILY_TOKENS = 100_000  # For a plugin outside any run, which has no run's budge
 class StartPlugin(Body, frozen=True):
     """Has a plugin start now, and not at its first message."""
 
-    TOPIC = "rouse"
+    TOPIC = START
 
 
 def workspace_of(store: Store, address: str) -> str | None:
@@ -80,6 +81,7 @@ class PluginHost(Actor):
             me=me,
             state=current,
             cause=envelope,
+            now=envelope.time,
             agent_state=json.loads(current.agent_state),
         )
         agent = self._agent_for(turn, restart=envelope.holds(StartPlugin))
@@ -201,7 +203,7 @@ def _start_next_call(agent: Agent, turn: PluginTurn) -> None:
         else:
             request = CallModel(call.context, (), state.activity.usage.calls)
         call.start_tree = state.activity.tree
-        turn.add(Start(CALL_SLOT, request))
+        turn.add(Start(CALL_SLOT, request, about=subject_of(call.cause)))
 
 
 def _take_result(turn: PluginTurn, envelope: Envelope) -> Result:

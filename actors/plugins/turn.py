@@ -15,6 +15,7 @@ from ...storage.errors import Denied, Error
 from ...storage.text import clean, clip, path_text
 from ..agents.control_tools.by_name import CONTROLS
 from ..agents.messages import Activity, Assign, AssignmentFailed, Reported, Steer
+from ..board.subjects import TIMER, about_task, subject_of
 from ..cards import Right
 from ..kernel import documents
 from ..kernel.envelope import ROUTER, TEXT, Body, Envelope, Kind, SystemMessage, UntypedBody, new_id
@@ -70,6 +71,7 @@ class PluginTurn:
     me: Registration
     state: PluginState
     cause: Envelope  # The envelope that the plugin is acting on.
+    now: float
     agent_state: dict[str, Any]
     instructions: list[Instruction] = field(default_factory=list[Instruction])
 
@@ -85,7 +87,8 @@ class PluginTurn:
     def send(self, to: str, topic: str, fields: dict[str, Any], ref: str) -> str:
         id = new_id()
         body = UntypedBody(topic, fields)
-        self.add(Send(to, body, ref, kind=Kind.QUERY, run=self.cause.run, id=id))
+        about = about_task(str(fields["task"])) if "task" in fields else subject_of(self.cause)
+        self.add(Send(to, body, ref, kind=Kind.QUERY, run=self.cause.run, id=id, about=about))
         return id
 
     def join(self, group: str, leave: bool) -> None:
@@ -185,7 +188,7 @@ class PluginTurn:
 
 
 def _timer_slot(name: str) -> str:
-    return f"timer/{name}"
+    return TIMER + name
 
 
 def _workspace_path(path: str) -> bytes:

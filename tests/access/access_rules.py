@@ -454,7 +454,8 @@ INBOXES = {
 
 # No actor of the runtime's takes these from any sender, not even from an owner.
 FROM_THE_ROUTER = names("""
-    event failed escalation acted thought asks lapsed landed launched surveyed checked due finished
+    event failed escalation crashed
+    acted thought asks lapsed landed launched surveyed checked due finished
     appraised overdue fired again ring merged waited measured rejected tested spec_settled
     suite_settled tools_called folder_read
 """)

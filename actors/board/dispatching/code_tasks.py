@@ -93,6 +93,7 @@ def release_run(board: BoardTransaction, task: Task) -> None:
     if task.code.run_state != "aborted":  # By the time that it heard, it might have a new meeting.
         board.send(_manager(task), Abort(f"Its task, {task.id}, is {task.status}. {task.reason}"))
     task.code.run = ""
+    task.code.run_crash = ""
     task.work.request_id = ""
 
 
@@ -191,10 +192,13 @@ def _mirror(board: BoardTransaction, task: Task, run: Run) -> None:
 
 
 def _mirror_status(board: BoardTransaction, task: Task, run: Run) -> None:
+    crash = task.code.run_crash
+    if run.state not in WORKING:
+        task.code.run_crash = ""
     if run.state == "aborted":
         board.move_by_steps(task, "cancelled", "Its run was terminated.")
     elif run.state == "meeting":
-        board.move_by_steps(task, "waiting_human", "Its run's meeting is open.")
+        board.move_by_steps(task, "waiting_human", f"Its run's meeting is open. {crash}".strip())
     elif run.state == "checkpoint" and (run.controls.error or run.controls.awaits_confirmation):
         board.move_by_steps(
             task, "waiting_human", run.controls.error or "Its spec awaits confirmation."

@@ -22,7 +22,7 @@ _CHECK_SLOT = Slot.HEALTH.of("all")
 _DISK_LOW = "disk-low"  # A flag in `NUMBERS`.
 
 
-def _report(board: BoardTransaction, task: Task, finding: str, text: str) -> None:
+def report(board: BoardTransaction, task: Task, finding: str, text: str) -> None:
     board.add_entry(task, Observation(text=text, severity="warning"), ADDRESS)
     board.announce("health.found", task, text, finding=finding)
 
@@ -60,7 +60,7 @@ def pause_if_flooded(board: BoardTransaction, task: Task) -> None:
         task.work.minute_began = 0
         task.work.writes_this_minute = 0
         warning = f"{task.holder} wrote over {board.limits.flood} times in a minute."
-        _report(board, task, "event_flood", warning)
+        report(board, task, "event_flood", warning)
         board.notify("flood", warning, task.id)
         board.move(task, "paused", warning)
 
@@ -117,14 +117,14 @@ def _check_long_work(board: BoardTransaction, task: Task) -> None:
         task.attempt.flagged_as_long = True
         task.attempt.last_advanced = board.now
         warning = f"It has been at work for over {limits.long / 60:,.0f} minutes."
-        _report(board, task, "long_work", warning)
+        report(board, task, "long_work", warning)
         board.notify("long", f"{task.definition.title}. {warning}", task.id)
         if is_attached:
             rule = f"Add an output or raise its progress every {limits.silence:g} s, or it lapses."
             board.send(task.holder, Mentioned(task.id, task.project, ADDRESS, f"{warning} {rule}"))
     elif is_attached and board.now - task.attempt.last_advanced > limits.silence:
         why = f"{task.holder} has worked long, and got no further for {limits.silence:g} s."
-        _report(board, task, "long_work", why)
+        report(board, task, "long_work", why)
         lifecycle.fail(board, task, why, lapsed=True)
 
 
@@ -135,13 +135,24 @@ def _check_run(board: BoardTransaction, task: Task) -> None:
         return
     if not (has_work(board.txn, run.id) or waiting(board.txn, run.id)):
         why = f"Run {task.code.run} cannot move."
-        _report(board, task, "silent_agent", why)
+        report(board, task, "silent_agent", why)
         board.move(task, "escalated", f"{why} See its log, then: folkmoot resume {task.code.run}")
 
 
 def fail_tasks_of_departed(board: BoardTransaction) -> None:
     for task in board.tasks_at_work():
         if task.holder not in (RUNNER, *board.builtin_workers, *board.attached):
-            why = f"{task.holder} has left the team."
-            _report(board, task, "silent_agent", why)
-            lifecycle.fail(board, task, why, lapsed=True)
+            _fail_as_departed(board, task)
+
+
+def on_detached(board: BoardTransaction, agent: str) -> None:
+    """Take back the agent's tasks, even if it has returned: its mail, calls and timers are lost."""
+    for task in board.held_by(agent):
+        if task.attempt.began <= board.now:
+            _fail_as_departed(board, task)
+
+
+def _fail_as_departed(board: BoardTransaction, task: Task) -> None:
+    why = f"{task.holder} has left the team."
+    report(board, task, "silent_agent", why)
+    lifecycle.fail(board, task, why, lapsed=True)

@@ -10,6 +10,7 @@ from ..transaction import BoardTransaction
 
 MAX_OPEN = 10
 NOT_ASKED_YET = 0  # In the place of a deadline.
+EARLY = 0.01  # Seconds by which a timer may ring before its deadline.
 
 
 def begin(board: BoardTransaction, task: Task) -> bool:
@@ -36,6 +37,8 @@ def begin(board: BoardTransaction, task: Task) -> bool:
 def _invitees(board: BoardTransaction, task: Task) -> list[str]:
     """Return the agents to ask. Barred ones are asked only if there are no others."""
     excluded = attempts.excluded_agents(board, task)
+    if task.routing.offer:
+        excluded.update(task.routing.offer.crashes)
     team = [name for name in board.on_call if name not in excluded]
     return [name for name in team if name not in task.routing.barred] or team
 
@@ -53,15 +56,17 @@ def _advance_offer(board: BoardTransaction, task: Task, offer: OpenOffer) -> Non
     deadlines = {
         name: deadline
         for name, deadline in before.items()
-        if name in team and (deadline == NOT_ASKED_YET or deadline > board.now)
+        if name in team and (deadline == NOT_ASKED_YET or deadline > board.now + EARLY)
     }
     offer.deadlines = deadlines
     if not deadlines:
-        if offer.round >= board.limits.rounds:
-            board.move(task, "escalated", f"Nobody claimed it in {offer.round} rounds.")
-            task.wait.stranded = True
-            return
         invitees = _invitees(board, task)
+        if offer.crashes and not invitees:
+            _escalate(board, task, offer, "Nobody else can take it.")
+            return
+        if offer.round >= board.limits.rounds:
+            _escalate(board, task, offer, f"Nobody claimed it in {offer.round} rounds.")
+            return
         if not invitees:
             task.routing.offer = None
             return
@@ -76,10 +81,15 @@ def _advance_offer(board: BoardTransaction, task: Task, offer: OpenOffer) -> Non
         _set_timer(board, task, deadlines)
 
 
+def _escalate(board: BoardTransaction, task: Task, offer: OpenOffer, why: str) -> None:
+    board.move(task, "escalated", " ".join([*offer.crashes.values(), why]))
+    task.wait.stranded = True
+
+
 def _set_timer(board: BoardTransaction, task: Task, deadlines: dict[str, float]) -> None:
     running = [deadline for deadline in deadlines.values() if deadline != NOT_ASKED_YET]
     if running:
-        board.emit(Remind(Slot.OFFER.of(task.id), min(running) - board.now + 0.01, Due()))
+        board.emit(Remind(Slot.OFFER.of(task.id), min(running) - board.now, Due()))
 
 
 def renew(task: Task) -> None:
@@ -93,6 +103,16 @@ def decline(board: BoardTransaction, task: Task, _: Decline) -> None:
     if deadlines.get(board.actor, NOT_ASKED_YET) == NOT_ASKED_YET:
         raise Conflict(f"Task {task.id} is not on offer to {board.actor}.")
     del deadlines[board.actor]
+
+
+def drop_crashed(task: Task, agent: str, crash: str) -> None:
+    """Go on with the offer without an agent that crashes on it."""
+    offer = task.routing.offer
+    if offer and agent in offer.deadlines:
+        del offer.deadlines[agent]
+        offer.crashes[agent] = crash
+        if agent not in task.routing.barred:
+            task.routing.barred.append(agent)
 
 
 def end(board: BoardTransaction, task: Task) -> None:

@@ -94,6 +94,7 @@ class OpenOffer(msgspec.Struct, kw_only=True):
     # Until when each agent of this round may claim it. 0 is for an agent that is not asked until
     # it is free.
     deadlines: dict[str, float] = {}
+    crashes: dict[str, str] = {}  # By agent, how it crashed on the offer. It is not asked again.
 
 
 class Routing(msgspec.Struct, kw_only=True):
@@ -101,7 +102,7 @@ class Routing(msgspec.Struct, kw_only=True):
 
     preferred_agent: str = ""  # For a retry.
     handoff_type: str = ""  # What a handoff asked for.
-    barred: list[str] = []  # Agents that let it lapse, gave it back or handed it off.
+    barred: list[str] = []  # They let it lapse, gave it back, handed it off or crashed on it.
     offer: OpenOffer | None = None
 
 
@@ -176,6 +177,7 @@ class CodeState(msgspec.Struct, kw_only=True):
 
     run: str = ""  # The run that is carrying it out.
     run_state: str = ""  # As the board last saw it.
+    run_crash: str = ""  # How one of the run's actors crashed, since the run last stopped.
     accepted_run: str = ""  # Whose meeting accepted its work.
     base: str | None = None  # The tree that its work started from.
     tree: str | None = None  # And that work.
