@@ -29,7 +29,7 @@ from ...sandbox.workspace import SandboxWorkspace
 from ...settings import detection, runner_profiles
 from ...tools.executor import execute
 from ...tools.workspace_request import ExecutionContext, WorkspaceRequest
-from . import clean_tree, junit, jvm, native, observing, reported
+from . import clean_tree, junit, jvm, native, observing, own_python, reported
 from .cases import Cases, has_failures
 from .inside import exchange
 from .observing import Observe
@@ -44,7 +44,8 @@ GRACE = 15  # Seconds that pytest gets, once time is up, to write its report.
 # A runner may take a path such as `app/[id]/page.test.js` for a pattern, and then not find it.
 _PATTERN_LIKE = re.compile(r"[][(){}*?]")
 # The branch's files come first on the import path, and must not stand in for the test runner.
-_BOOT = f"""import os, sys
+_BOOT = f"""import gc, os, sys
+gc.disable()
 whole = list(sys.path)
 branch = ["", *os.environ["PYTHONPATH"].split(os.pathsep)]
 sys.path[:] = [sys.argv[1], *(entry for entry in whole if entry not in branch)]
@@ -310,13 +311,17 @@ def _run_python(
     request: RunTests, runner: Runner, sandbox: SandboxWorkspace, scratch: Path
 ) -> Report:
     settings = runner.settings
-    package = Path(exchange.__file__).parent
-    shutil.copytree(package, scratch / exchange.PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
+    arguments = shlex.split(runner.profile.arguments)
+    if runner.profile.name == "pytest" and own_python.is_used(settings):
+        own_python.compile_pytest()
+        for plugin in own_python.unused_plugins(runner.store, settings, request.tree):
+            arguments = ["-p", f"no:{plugin}", *arguments]
+    shutil.copytree(Path(exchange.__file__).parent, scratch / exchange.PACKAGE)
     observe = request.observe or Observe()
     observing.aim_marks(sandbox.folder, observe.marked, scratch)
     instructions = {
         "runner": runner.profile.name,
-        "arguments": shlex.split(runner.profile.arguments),
+        "arguments": arguments,
         "files": [f"./{path}" for path in request.files],
         "seconds": request.seconds,
         "original": "" if sandbox.kind == "bubblewrap" else settings.repo,

@@ -40,6 +40,7 @@ class CheatWatch:
         self._uses_any = uses_any
         self._findings: dict[str, str] = {}  # By kind, the first place where it was seen.
         self._real_paths: dict[str, str] = {}
+        self._other_files: set[str] = set()  # Not the branch's. Nearly every call is in one.
         self._results_seen: collections.Counter[object] = collections.Counter()
 
     def start(self) -> None:
@@ -115,7 +116,10 @@ class CheatWatch:
         return (path + os.sep).startswith(os.path.realpath(value) + os.sep)
 
     def _on_profile_event(self, frame: FrameType, event: str, result: object) -> None:
-        if event != "return" or not self._added_to(frame):
+        if event != "return" or frame.f_code.co_filename in self._other_files:
+            return
+        if not self._added_to(frame):
+            self._other_files.add(frame.f_code.co_filename)
             return
         if frame.f_back and self._added_to(frame.f_back) and frame.f_code.co_name != "<module>":
             return  # It has not left the branch's files yet.

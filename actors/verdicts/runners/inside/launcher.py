@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import json
 import os
 import sys
@@ -29,6 +30,9 @@ def main(import_path: list[str]) -> None:
             raise
     else:
         from .unittest_hooks import run
+    # The runner's own modules stay, so looking for garbage in them is wasted time.
+    gc.freeze()
+    gc.enable()
 
     original = _Original(request["original"], request["original_top"])
     sys.path[:] = [original.redirected(entry) for entry in import_path]

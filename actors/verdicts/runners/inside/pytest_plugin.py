@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import signal
 from collections.abc import Generator
 from typing import Any
 
 import pytest
+from _pytest.config import default_plugins
 from _pytest.runner import runtestprotocol
 
 from . import exchange
@@ -18,6 +20,9 @@ OPTIONS = (
 )
 _results = exchange.Results()
 _sessions: list[pytest.Session] = []
+
+for _name in default_plugins:  # Pytest would import these later, with the branch's files in reach.
+    importlib.import_module(f"_pytest.{_name}")
 
 
 def run(request: dict[str, Any]) -> int:
