@@ -22,6 +22,7 @@ PLUGIN = "plugin"
 EXTERNAL_PREFIX = "program:"  # How the `model` of an external agent's message begins.
 # Why an assignment failed: it went wrong, knowledge is lacking, or a guardrail holds a call.
 Block = Literal["technical", "cognitive", "risk"]
+RECALLED = "recalled"  # In the audit trail, the summary of an assignment that a `Recall` ended.
 
 
 def notify_people(
@@ -99,6 +100,11 @@ class AssignmentFailed(Body, frozen=True):
     action: str = ""  # The action of the guardrail that ended it, if one did.
     gave_up: bool = False  # The agent called `give_up`, so `reason` is its own account.
     recalled: bool = False  # A `Recall` ended it, and nothing went wrong.
+
+    def summary(self) -> str:
+        if self.recalled:
+            return RECALLED
+        return "gave_up" if self.gave_up else self.kind
 
 
 class NeedsAdvice(Body, frozen=True):

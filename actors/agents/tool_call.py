@@ -185,6 +185,9 @@ class ToolCaller:
         return results[0] if len(results) == 1 else ToolsCalled(results)
 
     def _call_first(self, request: CallTool, job: Job) -> ToolCalled:
+        return job.step(request, lambda: self._make_first_call(request, job))
+
+    def _make_first_call(self, request: CallTool, job: Job) -> ToolCalled:
         store = self._store
         settings = settings_of(store, job.owner.run)
         call = contexts.unanswered(store, request.context)[0]

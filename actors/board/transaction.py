@@ -183,7 +183,8 @@ class BoardTransaction:
         task.meta.archived = False
         self.add_entry(task, Move(text=task.reason, status=status), by)
         title = task.definition.title
-        self.announce(f"task.{status}", task, f"{title}: {reason}".rstrip(": "))
+        facts = {"holder": task.holder} if status == "working" else {}
+        self.announce(f"task.{status}", task, f"{title}: {reason}".rstrip(": "), **facts)
         needs_person = status in ("escalated", "waiting_human")  # For a review, the gate notifies.
         if needs_person and not by.startswith(HUMAN) and not task.is_internal:
             self.notify(status, f"{title}. {reason}", task.id)

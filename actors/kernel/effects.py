@@ -20,6 +20,7 @@ from .records import PendingEffect, Registration
 
 log = logging.getLogger(__name__)
 R = TypeVar("R", bound=Body)
+T = TypeVar("T")
 
 
 class Cancelled(Exception):
@@ -42,6 +43,7 @@ class Job:
         self.progress = ""  # Shown to people while it runs, and not stored.
         self.updates: tuple[Update, ...] = ()  # Likewise. The newest few, oldest first.
         self.printed: Callable[[], str] = str  # Returns the output of its latest program so far.
+        self.around_step: Callable[[object, Callable[[], Any]], Any] | None = None  # See `step`.
         self._cancelled = threading.Event()
         self._callbacks: list[Callable[[], object]] = []
         self._lock = threading.Lock()
@@ -49,6 +51,10 @@ class Job:
     @property
     def cancelled(self) -> bool:
         return self._cancelled.is_set()
+
+    def step(self, request: object, work: Callable[[], T]) -> T:
+        """Do a part of the effect that a trace shows, such as one model call or one test run."""
+        return self.around_step(request, work) if self.around_step else work()
 
     def check(self, wait: float = 0) -> None:
         """Raise if the job is cancelled now or within `wait` seconds."""

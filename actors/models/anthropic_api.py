@@ -1,5 +1,6 @@
 """Anthropic's Messages API, through its SDK."""
 
+import dataclasses
 import json
 from collections.abc import Iterable
 from typing import Any, cast
@@ -125,6 +126,7 @@ def _read(events: Iterable[Block], job: Job) -> Reply:
     parts: list[dict[str, list[str]]] = []
     counts: dict[str, int] = {}
     stop = ""
+    model = ""
     size = 0
     details: Block = {}
     for event in events:
@@ -142,6 +144,7 @@ def _read(events: Iterable[Block], job: Job) -> Reply:
             case "message_start" | "message_delta":
                 usage: Block = event.get("message", event).get("usage") or {}
                 counts |= {name: n for name, n in usage.items() if isinstance(n, int)}
+                model = str(event.get("message", {}).get("model") or model)
                 stop = event.get("delta", {}).get("stop_reason") or stop
                 details = event.get("delta", {}).get("stop_details") or details
             case _:
@@ -150,12 +153,13 @@ def _read(events: Iterable[Block], job: Job) -> Reply:
         raise Transient("the stream ended early")
     if stop == "refusal":
         reason = ". ".join(filter(None, (details.get("category"), details.get("explanation"))))
-        return Reply(usage=_usage(counts), refusal=declined(reason))
+        return Reply(usage=_usage(counts), refusal=declined(reason), model=model)
     if stop == "schema_enforcement_failed":
         raise Transient("the reply did not fit its schema")
     for block, pieces in zip(blocks, parts, strict=True):
         block |= {field: (block.get(field) or "") + "".join(p) for field, p in pieces.items()}
-    return _reply(blocks, counts, cut=stop in ("max_tokens", "model_context_window_exceeded"))
+    cut = stop in ("max_tokens", "model_context_window_exceeded")
+    return dataclasses.replace(_reply(blocks, counts, cut=cut), model=model)
 
 
 def _reply(blocks: list[Block], counts: dict[str, int], cut: bool) -> Reply:

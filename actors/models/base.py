@@ -69,6 +69,7 @@ class Reply:
     cut: bool = False  # It reached the output limit.
     usage: Usage = field(default_factory=Usage)
     refusal: str = ""  # Why the model declined, or was filtered. Nothing else of it is then used.
+    model: str = ""  # The one that answered, if the server names it.
 
 
 class Provider(Protocol):

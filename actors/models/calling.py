@@ -26,6 +26,14 @@ _STATED_OUTPUT: dict[tuple[str, str], int] = {}
 _LONG_THINKERS: set[tuple[str, str]] = set()  # Those that have needed more room, and were given it.
 
 
+@dataclasses.dataclass(frozen=True)
+class Completion:
+    """What one call asks for, as a step of its effect."""
+
+    model: str
+    request: Request
+
+
 def _endpoint(model: str, settings: RunSettings) -> str:
     return settings.models.base_url or settings.endpoints.get(model.partition(":")[0], "")
 
@@ -42,6 +50,10 @@ def room(model: str, settings: RunSettings) -> tuple[int, int]:
 
 def call(model: str, settings: RunSettings, request: Request, job: Job) -> Reply:
     """Return the model's reply, cleaned and priced, and record it if the run is recorded."""
+    return job.step(Completion(model, request), lambda: _call(model, settings, request, job))
+
+
+def _call(model: str, settings: RunSettings, request: Request, job: Job) -> Reply:
     texts = request.texts()
     # Reasoning is signed for the model that wrote it.
     history = [m if m.model == model else replace(m, reasoning="") for m in request.messages]

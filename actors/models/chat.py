@@ -87,10 +87,12 @@ class _PartialReply:
         self.calls: list[_PartialCall] = []
         self.counts: Json = {}
         self.finish_reason = ""
+        self.model = ""
         self.characters = 0
 
     def add(self, chunk: Json) -> None:
         self.counts = chunk.get("usage") or self.counts
+        self.model = str(chunk.get("model") or self.model)
         choices: list[Json] = chunk.get("choices") or []
         if not choices:
             return
@@ -106,7 +108,8 @@ class _PartialReply:
     def finish(self) -> Reply:
         usage = usage_of(self.counts, "prompt_tokens", "completion_tokens")
         if self.texts["refusal"] or self.finish_reason == "content_filter":
-            return Reply(usage=usage, refusal=declined("".join(self.texts["refusal"]) or FILTERED))
+            refusal = declined("".join(self.texts["refusal"]) or FILTERED)
+            return Reply(usage=usage, refusal=refusal, model=self.model)
         if self.finish_reason in ("", "error"):
             raise Transient("the stream ended early")
         cut = self.finish_reason in ("length", "model_length")
@@ -118,6 +121,7 @@ class _PartialReply:
             reasoning=self._reasoning(),
             cut=cut,
             usage=usage,
+            model=self.model,
         )
 
     def _reasoning(self) -> str:

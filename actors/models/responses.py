@@ -90,10 +90,11 @@ def _reply(items: list[Json], response: Json) -> Reply:
     parts: list[Json] = [p for item in items if item["type"] == "message" for p in item["content"]]
     unfinished: Json = response.get("incomplete_details") or {}
     usage = usage_of(response.get("usage") or {}, "input_tokens", "output_tokens")
+    model = str(response.get("model") or "")
     if refusals := [part.get("refusal") or "" for part in parts if part["type"] == "refusal"]:
-        return Reply(usage=usage, refusal=declined(" ".join(refusals)))
+        return Reply(usage=usage, refusal=declined(" ".join(refusals)), model=model)
     if unfinished.get("reason") == "content_filter":
-        return Reply(usage=usage, refusal=declined(FILTERED))
+        return Reply(usage=usage, refusal=declined(FILTERED), model=model)
     cut = response.get("status") == "incomplete"
     # Reasoning is taken back only with the item that it led to.
     is_complete = items and not cut and items[-1]["type"] != "reasoning"
@@ -109,6 +110,7 @@ def _reply(items: list[Json], response: Json) -> Reply:
         else "",
         cut=cut,
         usage=usage,
+        model=model,
     )
 
 

@@ -9,6 +9,10 @@ T = TypeVar("T")
 
 
 def execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
+    return context.job.step(request, lambda: _execute(context, request))
+
+
+def _execute(context: ExecutionContext, request: WorkspaceRequest[T]) -> T:
     if not (context.settings.cluster.scheduler and request.may_run_remotely):
         return request.carry_out(context)
     extras.require("cluster")
