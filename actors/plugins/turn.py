@@ -116,14 +116,14 @@ class PluginTurn:
 
     def read(self, path: str) -> str:
         self._require("read")
-        data = trees.read(self.store, self.state.activity.tree, _workspace_path(path))
+        data = trees.read(self.store, self.state.activity.tree, workspace_path(path))
         if data is None:
             raise FileNotFoundError(f"There is no {path} in the workspace.")
         return data.decode("utf-8-sig", errors="replace")
 
     def write(self, path: str, text: str) -> None:
         self._require("write")
-        name = _workspace_path(path)
+        name = workspace_path(path)
         activity = self.state.activity
         old = trees.lookup(self.store, activity.tree, name)
         kind = "exec" if old and old.kind == "exec" else "file"
@@ -191,7 +191,7 @@ def _timer_slot(name: str) -> str:
     return TIMER + name
 
 
-def _workspace_path(path: str) -> bytes:
+def workspace_path(path: str) -> bytes:
     """Return `path` as a tree names it. Refuse one that leaves the workspace or enters `.git`."""
     name = posixpath.normpath(path)
     if {"", ".", "..", ".git"} & set(name.split("/")) or "\0" in name:

@@ -1,0 +1,1 @@
+"""Agents that find and mend broken links in Markdown, with no model."""
