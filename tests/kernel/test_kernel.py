@@ -9,7 +9,15 @@ import pytest
 from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel import documents, records
 from folkmoot.actors.kernel.effects import Effect
-from folkmoot.actors.kernel.envelope import Body, Escalation, Failed, Priority, Refusal, Refused
+from folkmoot.actors.kernel.envelope import (
+    Body,
+    Crashed,
+    Escalation,
+    Failed,
+    Priority,
+    Refusal,
+    Refused,
+)
 from folkmoot.actors.kernel.instructions import Cancel, Join, Remind, Send, Spawn, Start, answer
 from folkmoot.actors.kernel.kernel import Kernel
 from folkmoot.actors.kernel.machine import Machine
@@ -55,7 +63,7 @@ class World:
             state.heard.append(f"{envelope.topic}: {body.summary()}")
             return ()
 
-        rules = {Say: on_say, Refused: on_other, Failed: on_other, Escalation: on_other}
+        rules = {Say: on_say} | dict.fromkeys((Refused, Failed, Escalation, Crashed), on_other)
         effect = Effect(
             request=Work,
             run=lambda request, job: self.work(request, job),
@@ -315,3 +323,12 @@ def test_an_actor_whose_class_is_not_installed_crashes_alone(world):
     world.reactions["ask"] = lambda _: [Send("odd", Say("hello"))]
     world.tell("a", "ask")
     assert "The behaviour missing is not installed" in world.heard("a", 2)[1]
+
+
+def test_the_group_for_crashes_hears_of_the_first_and_the_last_but_not_of_its_own(world):
+    world.reactions["crash"] = lambda _: 1 / 0
+    world.kernel.submit(world.me, [Join("#crashes", "a")])
+    world.tell("a", "crash")
+    world.tell("b", "crash")
+    world.wait_until_idle()
+    assert world.heard("a") == ["crashed: b crashed: ZeroDivisionError: division by zero"] * 2

@@ -115,7 +115,7 @@ def worker(tmp_path):
 
 
 def test_a_task_is_filed_worked_on_sent_back_and_accepted(worker):
-    task = worker.file_task("Add", description="finish", type="research")
+    task = worker.file_task("Add", description="finish")
     assert (task.status, task.holder, task.outputs) == ("review", "", {"Sum": "42"})
     assert Entry("move", "plugin", "Added.") in task.thread
     assert worker.move_task(task.id, "working", "Again.").attempts == 2
