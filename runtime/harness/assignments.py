@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import msgspec
+
 from ...actors.agents.control_tools.by_name import CONTROLS
 from ...actors.agents.control_tools.reports import HANDS_IN, Dispute, Fork
 from ...actors.agents.messages import Assign, AssignmentFailed, Reported
@@ -121,7 +123,8 @@ def work_of(store: Store, answer: Envelope | None, workspace: str) -> Work:
         return Work("working", _files_of(store, workspace))
     if answer.holds(Reported):
         reported = answer.open(Reported)
-        fields = documents.load(store, answer.ref, dict[str, Any])
+        report = documents.load(store, answer.ref, CONTROLS[reported.tool])
+        fields = msgspec.to_builtins(report)
         return Work("handed_in", _files_of(store, reported.tree), reported.tool, fields)
     failure = answer.open(AssignmentFailed)
     files = _files_of(store, failure.tree)
