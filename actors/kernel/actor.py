@@ -12,7 +12,7 @@ from typing import Any
 import pykka
 
 from ...storage.errors import explain
-from .envelope import ROUTER, Envelope, Refusal, Refused
+from .envelope import ROUTER, Envelope, Kind, Refusal, Refused
 from .instructions import Instruction, answer
 from .records import Registration
 
@@ -115,5 +115,7 @@ class Actor(DaemonActor):
         except Refusal as refusal:
             if envelope.sender == ROUTER or envelope.holds(Refused):
                 raise  # Neither can be answered, so this counts as a crash.
+            if envelope.about and envelope.kind != Kind.QUERY:
+                raise  # Nobody waits for an answer, so its work would be dropped unseen.
             refused = Refused(refusal.message, refusal.hint, refusal.code)
             return Turn(instructions=[answer(envelope, refused)], resting=True)

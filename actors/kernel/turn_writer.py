@@ -150,12 +150,17 @@ class TurnWriter:
     def report_crash(
         self, actor: Registration, envelope: Envelope, error: str, dead_letter: bool
     ) -> None:
-        """Tell the other actors in `CRASHES` that an actor has crashed on an envelope."""
+        """Tell the other actors in `CRASHES` that an actor has crashed on an envelope.
+
+        An actor that loses the result of one piece of work is told too, to go on with the rest.
+        """
         bare = replace(envelope, body=b"{}")
         body = Crashed(actor.address, actor.run, bare, headline(error, 500), dead_letter)
-        for address in list(r.GROUPS.values(self._txn, f"{CRASHES}|")):
-            member = self.actors.get(address)
-            if member and address != actor.address:
+        told = set(r.GROUPS.values(self._txn, f"{CRASHES}|")) - {actor.address}
+        if dead_letter and envelope.slot and envelope.about:
+            told.add(actor.address)
+        for address in sorted(told):
+            if member := self.actors.get(address):
                 self._mailer.deliver(member, self._mailer.from_router(member, body, encode(body)))
 
     def escalate(self, actor: Registration, error: str) -> None:

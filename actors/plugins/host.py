@@ -16,7 +16,7 @@ from ..agents.tool_call import CallTool, ToolCalled
 from ..board.messages import receipts_in
 from ..board.subjects import START, subject_of
 from ..kernel.actor import Actor, Turn
-from ..kernel.envelope import ROUTER, Body, Envelope, Failed
+from ..kernel.envelope import ROUTER, Body, Crashed, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
 from ..kernel.records import ACTORS, EFFECTS, MAIL, STATES, Registration, slot_key
 from . import loading
@@ -153,7 +153,7 @@ def _dispatch(agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
         _begin_assignment(agent, turn, envelope)
     elif envelope.answers:
         agent.on_reply(envelope)
-    elif not (envelope.holds(StartPlugin) or envelope.holds(ResumeAgent)):
+    elif not any(map(envelope.holds, (StartPlugin, ResumeAgent, Crashed))):
         turn.instructions += map(steers.announce_read, receipts_in(envelope))
         agent.on_message(envelope)
 

@@ -122,10 +122,9 @@ def work_of(store: Store, answer: Envelope | None, workspace: str) -> Work:
     if answer is None:
         return Work("working", _files_of(store, workspace))
     if answer.holds(Reported):
-        reported = answer.open(Reported)
-        report = documents.load(store, answer.ref, CONTROLS[reported.tool])
-        fields = msgspec.to_builtins(report)
-        return Work("handed_in", _files_of(store, reported.tree), reported.tool, fields)
+        report = answer.open(Reported)
+        fields = msgspec.to_builtins(documents.load(store, answer.ref, CONTROLS[report.tool]))
+        return Work("handed_in", _files_of(store, report.tree), report.tool, fields)
     failure = answer.open(AssignmentFailed)
     files = _files_of(store, failure.tree)
     return Work("gave_up", files, reason=failure.reason, suggestion=failure.suggestion)

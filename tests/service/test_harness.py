@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from folkmoot.actors import Agent
+from folkmoot.actors.kernel.documents import Withheld
 from folkmoot.runtime.client import Error
 from folkmoot.runtime.harness import Entry, Harness, assignments
 
@@ -28,11 +29,20 @@ class Clerk(Agent):
                 self.remind("never", 0.1)
                 self.cancel("never")
                 self.remind(text, 0.2)
+            case "twice":
+                self.use("list_files", then=self.crash)
+                self.use("list_files", then=self.remember)
             case "read":
                 self.reply(envelope, self.read(text))
 
     def answer(self, envelope, result):
         self.reply(envelope, result.output)
+
+    def crash(self, envelope, result):
+        raise ValueError("On purpose.")
+
+    def remember(self, envelope, result):
+        self.state["listed"] = result.ok
 
     def on_timer(self, name):
         self.send(self.state["caller"], name)
@@ -70,6 +80,13 @@ def test_a_crash_is_raised_with_its_cause():
         clerk.tell("../outside", topic="read")
 
 
+def test_a_crash_on_one_result_does_not_hold_up_the_next_call():
+    with Harness(Clerk) as clerk:
+        with pytest.raises(Error, match="On purpose"):
+            clerk.tell(topic="twice")
+        assert clerk.state["listed"]
+
+
 class Worker(Agent):
     """Takes a task, and then does what its description says."""
 
@@ -94,6 +111,8 @@ class Worker(Agent):
             self.use("list_files", then=self.crash)
         elif plan == "crash on timer":
             self.remind(f"due-{task}", 60)
+        elif plan == "crash on withheld content":
+            raise Withheld("On purpose.")
 
     def on_reply(self, envelope):
         if self.state.get(envelope.data.get("id")) == "crash on reply":
@@ -128,6 +147,7 @@ def test_a_task_is_filed_worked_on_sent_back_and_accepted(worker):
     [
         ("offer", {}, "on the offer", 0),
         ("assigned", {"assignee": "plugin"}, "on the assignment", 3),
+        ("withheld content", {}, "on the offer", 0),
         ("result", {}, "on the result of a call", 3),
         ("reply", {}, "on a reply", 3),
         ("timer", {}, "on its timer due-bad", 3),
@@ -135,12 +155,12 @@ def test_a_task_is_filed_worked_on_sent_back_and_accepted(worker):
 )
 def test_a_crash_escalates_its_own_task_and_no_other(worker, occasion, fields, said, attempts):
     worker.file_task("Hold", id="good", description="hold")
-    with pytest.raises(Error, match="ValueError: On purpose"):
+    with pytest.raises(Error, match="On purpose"):
         worker.file_task("Crash", id="bad", description=f"crash on {occasion}", **fields)
         worker.skip(180)
     bad = worker.task("bad")
     assert (bad.status, bad.attempts) == ("escalated", attempts)
-    assert bad.reason.startswith(f"plugin crashed {said}: ValueError: On purpose.")
+    assert re.match(f"plugin crashed {said}: (ValueError: )?On purpose", bad.reason)
     with pytest.raises(Error, match="Not a task"):
         worker.tell("Hello")
     good = worker.task("good")

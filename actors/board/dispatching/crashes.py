@@ -24,7 +24,7 @@ OCCASIONS = {
     topic_of(Withdrawn): "when the task was withdrawn",
     topic_of(Mentioned): "on a message",
     EVENT: "on an event",
-    START: "as it started",
+    START: "",  # It may have died between turns.
 }
 
 
@@ -34,7 +34,7 @@ def on_crash(board: BoardTransaction, crash: Crashed) -> None:
         return
     if crash.actor not in board.attached:
         return
-    what = f"{crash.actor} crashed {_occasion(crash.envelope)}"
+    what = f"{crash.actor} crashed {_occasion(crash.envelope)}".strip()
     for task in _tasks_concerned(board, crash):
         why = _note(board, task, what, crash.error)
         if not crash.dead_letter:
