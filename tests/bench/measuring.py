@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -9,6 +10,7 @@ import time
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from folkmoot.actors.cards import Card
@@ -98,15 +100,23 @@ def environment(home):
     }
 
 
+class Served(NamedTuple):
+    pid: int
+    url: str
+    token: str | None  # The owner's, in a new data directory.
+
+
 @contextmanager
-def served(home):
-    """The process of a service that is ready."""
-    serve, quiet = [PROGRAM, "serve", "--port", "0", "--json"], subprocess.DEVNULL
+def served(home, program=PROGRAM):
+    """A service that is ready."""
+    serve = [program, "serve", "--port", "0", "--json"]
     with subprocess.Popen(
-        serve, env=environment(home), stdout=subprocess.PIPE, stderr=quiet
+        serve, env=environment(home), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
-        assert process.stdout.readline()
         try:
-            yield process
+            lines = [process.stdout.readline()]
+            while lines[-1] not in (b"}\n", b""):
+                lines.append(process.stdout.readline())
+            yield Served(process.pid, **json.loads(b"".join(lines)))
         finally:
             process.terminate()
