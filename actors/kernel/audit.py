@@ -1,7 +1,5 @@
 """Adding to the audit trail within one commit. Runs in the router's thread."""
 
-from msgspec.structs import replace
-
 from ...storage.db.database import Txn, numbered
 from ...storage.text import clean, headline
 from .envelope import EVERYONE, ROUTER, Envelope, Facts
@@ -27,6 +25,7 @@ class AuditWriter:
         """Record what became of an envelope."""
         self._append(
             Audit(
+                number=self.last_number + 1,
                 time=self._now,
                 outcome=outcome,
                 sender=envelope.sender,
@@ -54,6 +53,7 @@ class AuditWriter:
         """Record something that an actor did, or that was done to it, other than by mail."""
         self._append(
             Audit(
+                number=self.last_number + 1,
                 time=self._now,
                 outcome=outcome,
                 sender=actor.address,
@@ -71,6 +71,7 @@ class AuditWriter:
         """Record an event that an actor announced, and return the numbered record."""
         return self._append(
             Audit(
+                number=self.last_number + 1,
                 time=self._now,
                 outcome=EVENT,
                 sender=actor.address,
@@ -84,8 +85,7 @@ class AuditWriter:
         )
 
     def _append(self, audit: Audit) -> Audit:
-        self.last_number += 1
-        audit = replace(audit, number=self.last_number)
+        self.last_number = audit.number
         key = numbered(audit.number)
         AUDIT.put(self._txn, key, audit)
         if audit.run:

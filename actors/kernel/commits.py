@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from queue import Empty, SimpleQueue
 
 from ...storage.errors import Error
 from .records import Audit
@@ -13,26 +14,45 @@ class Commits:
     def __init__(self) -> None:
         self.count = 0
         self.fault: Error | None = None  # Why the last commit failed.
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._waiting: dict[SimpleQueue[None], str] = {}  # Each with its `recipient`.
         self._observers: list[Callable[[list[Audit]], None]] = []
 
     def observe(self, observer: Callable[[list[Audit]], None]) -> None:
         self._observers.append(observer)
 
     def announce(self, fault: Error | None = None, audits: list[Audit] | None = None) -> None:
-        """Call the observers in this thread, and then wake every thread that waits."""
+        """Call the observers in this thread, and then wake the threads that the commit concerns.
+
+        With no `audits`, as for a fault, it concerns them all.
+        """
         for observer in self._observers:
             observer(audits or [])
-        with self._changed:
+        recipients = {audit.recipient for audit in audits or ()}
+        with self._lock:
             self.count += 1
             self.fault = fault
-            self._changed.notify_all()
+            for bell, recipient in self._waiting.items():
+                if audits is None or not recipient or recipient in recipients:
+                    bell.put(None)
 
-    def wait_past(self, count: int, timeout: float | None) -> bool:
-        """Return whether a commit after number `count` came in time. Raise its fault, if any."""
-        with self._changed:
-            if self.count == count and not self._changed.wait(timeout):
-                return False
-            if self.fault:
-                raise self.fault
-            return True
+    def wait_past(self, count: int, timeout: float | None, recipient: str = "") -> bool:
+        """Return whether a commit after number `count` came in time. Raise its fault, if any.
+
+        With a `recipient`, a commit that routes nothing to that address may be slept through.
+        """
+        bell = SimpleQueue[None]()
+        with self._lock:
+            self._waiting[bell] = recipient
+            if self.count != count:
+                bell.put(None)
+        try:
+            bell.get(timeout=timeout if timeout is None else max(timeout, 0))
+        except Empty:
+            return False
+        finally:
+            with self._lock:
+                del self._waiting[bell]
+        if fault := self.fault:
+            raise fault
+        return True

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -17,6 +18,8 @@ from .actor import Actor, Delivery, TurnCrashed, TurnTaken
 from .records import Registration
 
 log = logging.getLogger(__name__)
+# Seconds for which turns that began together are waited for, so that they share one commit.
+GATHER = 0.002
 
 
 @dataclass(slots=True)
@@ -43,6 +46,8 @@ class Courier:
         self._behaviours = behaviours
         self._tell_router = tell_router
         self._outbox: deque[tuple[pykka.ActorRef[Actor], Delivery]] = deque()
+        self._gathering: set[str] = set()  # The addresses whose turns `flush` waits for.
+        self._gathered = threading.Event()
         self.draining = False  # No more turns begin.
         self.awake: set[str] = set()  # Runs, and the addresses of single actors.
 
@@ -81,7 +86,7 @@ class Courier:
         try:
             if actor.behaviour not in self._behaviours:
                 raise Error(f"The behaviour {actor.behaviour} is not installed.")
-            running = self._behaviours[actor.behaviour]().start_thread(self._tell_router)
+            running = self._behaviours[actor.behaviour]().start_thread(self._hand_back)
         except Exception as error:
             log.warning("%s crashed", actor.address, exc_info=True)
             self._tell_router(TurnCrashed(delivery, explain(error)))
@@ -90,11 +95,30 @@ class Courier:
         return running
 
     def flush(self) -> None:
-        """Send the deliveries, except to a thread that has been stopped meanwhile."""
+        """Send the deliveries, except to a thread that has been stopped meanwhile.
+
+        If there are several, wait a moment for their turns. Otherwise the first to end would be
+        committed alone, while the others took the interpreter from the router at each write.
+        """
+        is_group = len(self._outbox) > 1
+        if is_group:
+            self._gathering = {delivery.recipient.address for _, delivery in self._outbox}
+            self._gathered.clear()
         while self._outbox:
             running, delivery = self._outbox.popleft()
             if self._running.get(delivery.recipient.address) is running:
                 running.tell(delivery)
+        if is_group:
+            self._gathered.wait(GATHER)
+
+    def _hand_back(self, outcome: TurnTaken | TurnCrashed) -> None:
+        """Pass the end of a turn to the router. Runs in the actor's thread."""
+        self._tell_router(outcome)
+        gathering = self._gathering
+        if gathering:
+            gathering.discard(outcome.delivery.recipient.address)
+            if not gathering:
+                self._gathered.set()
 
     def end_turn(self, delivery: Delivery) -> bool:
         """Note that the turn has ended, and return whether it counts: one that hung does not."""

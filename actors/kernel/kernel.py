@@ -1,8 +1,9 @@
 """The kernel as the world outside the actors sees it. Any thread but an actor's may call."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Generator, Iterable, Mapping, Set
 from concurrent.futures import Future
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar, cast
 
@@ -128,12 +129,27 @@ class Kernel:
 
     def submit(self, me: Registration, instructions: list[Instruction], key: str = "") -> None:
         """Commit a turn for someone outside. A repeat with the same `key` does nothing."""
+        self._commit(lambda writer: writer.write_request(me, instructions, key))
+
+    @contextmanager
+    def submitting(
+        self, me: Registration, instructions: list[Instruction], key: str
+    ) -> Generator[None]:
+        """Submit a turn that is committed no later than anything that the block submits.
+
+        It takes a commit of its own only if the block ends before any other.
+        """
 
         def write(writer: TurnWriter) -> None:
-            if not key or writer.claim_request(key):
-                writer.carry_out(me, instructions)
+            writer.write_request(me, instructions, key)
 
-        self._commit(write)
+        self._router.riders.add(write)
+        try:
+            yield
+        finally:
+            if write in self._router.riders:
+                self._router.riders.discard(write)
+                self._commit(write)
 
     def post(self, me: Registration, instructions: list[Instruction]) -> None:
         """Submit a turn with no wait for the commit, so that any thread may call."""
@@ -142,8 +158,16 @@ class Kernel:
     def ask(self, me: Registration, send: Send) -> Envelope:
         """Send, and wait for the answer. A repeat with the same `send.id` only waits."""
         send.id = send.id or new_id()
-        self.submit(me, [send], key=send.id)
-        return self.wait_for_answer(send.id)
+        sent = self._post_write(lambda writer: writer.write_request(me, [send], send.id))
+
+        def look(txn: Txn) -> Envelope | None:
+            if sent.done():
+                sent.result()  # Raises if its commit failed.
+            return answer_to(txn, send.id)
+
+        reply = self._wait(look, None, recipient=me.address)
+        assert reply is not None
+        return reply
 
     def redeliver(self, run: str) -> None:
         """Give a run's dead letters back to those of its actors that have no parent."""
@@ -153,11 +177,16 @@ class Kernel:
 
     def wait(self, look: Callable[[Txn], T | None], timeout: float | None = None) -> T | None:
         """Call `look` after each commit, and return its first result, or None at the timeout."""
-        return self._wait(look, timeout, is_poll=False)
+        return self._wait(look, timeout)
 
-    def poll(self, look: Callable[[Txn], T | None], seconds: float) -> T | None:
-        """Wait for a caller who will ask again, and whom `end_polls` may therefore cut short."""
-        return self._wait(look, seconds, is_poll=True)
+    def poll(
+        self, look: Callable[[Txn], T | None], seconds: float, recipient: str = ""
+    ) -> T | None:
+        """Wait for a caller who will ask again, and whom `end_polls` may therefore cut short.
+
+        Give a `recipient` if only an envelope to that address can end the wait.
+        """
+        return self._wait(look, seconds, recipient=recipient, is_poll=True)
 
     def wait_for_answer(self, id: str) -> Envelope:
         """Wait for the answer to what was sent with this id. A refusal is raised."""
@@ -215,7 +244,12 @@ class Kernel:
         return self._router.mailbox_depths()
 
     def _wait(
-        self, look: Callable[[Txn], T | None], timeout: float | None, *, is_poll: bool
+        self,
+        look: Callable[[Txn], T | None],
+        timeout: float | None,
+        *,
+        recipient: str = "",
+        is_poll: bool = False,
     ) -> T | None:
         deadline = None if timeout is None else time.monotonic() + timeout
         while True:
@@ -227,7 +261,7 @@ class Kernel:
             if result is not None or (is_poll and self.polls_ended):
                 return result
             remaining = None if deadline is None else deadline - time.monotonic()
-            if not self._commits.wait_past(commits_seen, remaining):
+            if not self._commits.wait_past(commits_seen, remaining, recipient):
                 return None
 
     def _wait_until(self, condition: Callable[[], bool], timeout: float) -> bool:
@@ -246,9 +280,12 @@ class Kernel:
         self._wait_for_router(finished)
 
     def _commit(self, write: Callable[[TurnWriter], None]) -> None:
+        self._wait_for_router(self._post_write(write))
+
+    def _post_write(self, write: Callable[[TurnWriter], None]) -> Future[None]:
         committed: Future[None] = Future()
         self._router.post(Write(write, committed))
-        self._wait_for_router(committed)
+        return committed
 
     def _wait_for_router(self, future: Future[None]) -> None:
         """Wait for a future that the router sets, unless it stops first."""

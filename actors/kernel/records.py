@@ -101,7 +101,7 @@ def slot_key(run: str, owner: str, slot: str) -> str:
 
 
 # Each comment gives the table's key.
-ACTORS = Table("actor", Registration)  # address
+ACTORS = Table("actor", Registration, cached=True)  # address
 RUN_ACTORS = Table("cast", str)  # run|address
 STATES = Table("state", bytes)  # address
 MAIL = Table("mail", Envelope)  # address|urgency number

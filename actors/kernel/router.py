@@ -82,6 +82,8 @@ class Router(DaemonActor):
         self._left_asleep: Container[str] = ()  # The runs that mail does not wake.
         self._batch: list[Write] = []
         self._writes_to_retry: list[Write] = []
+        # Writes that cause no commit, and go with the next that succeeds. Any thread may add one.
+        self.riders: set[Callable[[TurnWriter], None]] = set()
         self._health: defaultdict[str, Health] = defaultdict(Health)  # By address.
         self._hang_check_is_set = False
 
@@ -242,17 +244,21 @@ class Router(DaemonActor):
         """Write the batch in one transaction, and only then set going what it asks for."""
         batch = self._batch
         self._batch = []
+        riders = self.riders.copy()
         try:
             with self._store.timed("commit"), self._store.write() as txn:
                 depths = self._courier.mailbox_depths
                 now = self._clock.now()
                 writer = TurnWriter(txn, now, self._policy, depths, self._limits.mailbox)
+                for rider in riders:
+                    rider(writer)
                 for write in batch:
                     write.apply(writer)
                 writer.close()
         except Exception as error:
             self._handle_failed_commit(batch, error)
             return
+        self.riders.difference_update(riders)
         turns = [write.taken for write in batch if write.taken]
         self._update_effects_and_timers(writer)
         for taken in turns:

@@ -71,12 +71,15 @@ class TurnWriter:
     def close(self) -> None:
         self.audit.close()
 
-    def claim_request(self, key: str) -> bool:
-        """Record an idempotency key, and return whether it was new."""
-        if r.REQUESTS.get(self._txn, key) is not None:
-            return False
-        r.REQUESTS.put(self._txn, key, self._now)
-        return True
+    def write_request(
+        self, caller: Registration, instructions: Iterable[Instruction], key: str
+    ) -> None:
+        """Carry out a turn of someone outside, unless its idempotency key has been used."""
+        if key:
+            if r.REQUESTS.get(self._txn, key) is not None:
+                return
+            r.REQUESTS.put(self._txn, key, self._now)
+        self.carry_out(caller, instructions)
 
     def write_turn(self, actor: Registration, mail_key: str, turn: Turn) -> None:
         """Take the envelope out of the mailbox, save the state, and carry out the instructions."""

@@ -23,6 +23,7 @@ from ..web.visit import VIEWS, View, plain_text
 from . import errors, openapi, pages, reading
 from .errors import as_json
 from .guard import SIGN_IN, Guard, wants_page
+from .idempotency import IdempotencyKeys
 from .reading import Incoming
 from .sessions import KEY_HEADER
 from .streams import Streams
@@ -45,6 +46,7 @@ class Api:
         self._guard = guard
         self._metrics = metrics
         self._streams = Streams(runtime.kernel, heartbeat)
+        self._keys = IdempotencyKeys(runtime)
         self._threads = anyio.CapacityLimiter(THREADS)
         self._document = functools.cache(openapi.document)
 
@@ -89,7 +91,7 @@ class Api:
         operation = await reading.operation_of(request, kind)
         key = request.headers.get("idempotency-key", "") if request.method == "POST" else ""
         return await self._in_thread(
-            lambda: as_json(reading.perform(self._runtime, request.user, operation, key))
+            lambda: as_json(self._keys.perform(request.user, operation, key))
         )
 
     async def _page(self, view: View, request: Incoming) -> Response[Any]:

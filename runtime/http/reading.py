@@ -1,19 +1,14 @@
 """Turning a request into an operation, within the limits on size and nesting."""
 
-import hashlib
 from codecs import BOM_UTF8
 from typing import Any, cast
 
 import msgspec
 from litestar import Request
 
-from ...actors.kernel.envelope import new_id
-from ...actors.kernel.instructions import Put
 from ...actors.kernel.records import Registration
 from ...storage.errors import Error, coded
-from ..home.identity import KEYS
-from ..home.runtime import Runtime
-from ..operations.base import Caller, Operation
+from ..operations.base import Operation
 from ..operations.catalog import OperationType, build
 
 MAX_BODY = 8 << 20
@@ -71,24 +66,6 @@ def _is_too_deep(fields: dict[str, Any]) -> bool:
     for _ in range(MAX_NESTING):
         inner = (cast(Any, v).values() if isinstance(v, dict) else v for v in level)
         level = [value for values in inner for value in values if isinstance(value, dict | list)]
-    return bool(level)
-
-
-def perform(
-    runtime: Runtime, me: Registration, operation: Operation[Any], idempotency_key: str
-) -> object:
-    """Perform `operation`, unless the caller has used its key for another request.
-
-    Call it in a worker thread.
-    """
-    if not idempotency_key:
-        return Caller(runtime, me, new_id()).perform(operation)
-    key = hashlib.sha256(f"{me.address} {idempotency_key}".encode()).hexdigest()[:24]
-    without_secrets = msgspec.structs.replace(operation, **dict.fromkeys(operation.SECRETS, ""))
-    request = msgspec.json.encode([operation.ROUTE, without_secrets], order="deterministic")
-    digest = hashlib.sha256(request).hexdigest()[:24]
-    runtime.kernel.submit(me, [Put(KEYS, key, digest)], f"{key}:first")
-    with runtime.store.read() as txn:
-        if KEYS.get(txn, key) != digest:
-            raise coded("key_reused", "That Idempotency-Key was used for another request.")
-    return Caller(runtime, me, key).perform(operation)
+        if not level:
+            return False
+    return True

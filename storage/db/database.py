@@ -1,5 +1,6 @@
 """The LMDB environment, its format version, and typed tables over it."""
 
+import functools
 import os
 import resource
 import shutil
@@ -22,6 +23,7 @@ MIB = 1 << 20
 COPY_BATCH = 4 * MIB  # Of a copy, in one transaction.
 MAX_KEY = 511  # Bytes. LMDB takes no longer key.
 MAX_CANDIDATES = 5  # How many keys are named when a shortened id is ambiguous.
+CACHED_RECORDS = 128  # For each table that has a cache.
 DATA = "data.mdb"
 _COMPACTING = "compacting-"
 _RESTORE_HINT = "Its file is damaged. Restore a backup into a new data directory."
@@ -252,15 +254,21 @@ def numbered(number: int) -> str:
 
 
 class Table(Generic[T]):
-    """Records of one type under text keys, kept in key order."""
+    """Records of one type under text keys, kept in key order.
+
+    A table that is `cached` decodes the same bytes only once. Its readers share each record, and
+    must not change it.
+    """
 
     ALL: ClassVar[dict[str, "Table[Any]"]] = {}  # Those of the modules imported so far.
 
-    def __init__(self, name: str, record: type[T]) -> None:
+    def __init__(self, name: str, record: type[T], *, cached: bool = False) -> None:
         self.name = name
         self.ALL[name] = self
         self._prefix = name.encode() + b":"
         self.decode: Callable[[bytes], T] = msgspec.msgpack.Decoder(record).decode
+        if cached:
+            self.decode = functools.lru_cache(CACHED_RECORDS)(self.decode)
 
     def _key(self, key: str) -> bytes:
         return self._prefix + key.encode("utf-8", "replace")

@@ -3,11 +3,12 @@
 import random
 import sys
 import threading
+from contextlib import contextmanager
 
 import msgspec
 import pytest
 from folkmoot.actors.cards import Card
-from folkmoot.actors.kernel import documents, records
+from folkmoot.actors.kernel import courier, documents, records, router
 from folkmoot.actors.kernel.effects import Effect
 from folkmoot.actors.kernel.envelope import (
     Body,
@@ -133,6 +134,121 @@ def test_each_envelope_counts_once_and_in_order_through_restarts_and_crashes(wor
             world.boot()
     world.wait_until_idle()
     assert world.heard("a") == world.heard("b") == texts
+
+
+def fail_commits(world, monkeypatch, fails):
+    """Have a commit fail after all its writes, as on a full disk, whenever `fails` says so."""
+    write = world.store.write
+
+    @contextmanager
+    def failing():
+        with write() as txn:
+            yield txn
+            if fails():
+                raise StoreError("The disk is full.")
+
+    monkeypatch.setattr(world.store, "write", failing)
+    monkeypatch.setattr(router, "RETRY_COMMIT", 0.001)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_turns_that_share_commits_count_once_through_slow_turns_and_failed_commits(
+    world, monkeypatch, seed
+):
+    dice = random.Random(seed)
+    texts = [str(n) for n in range(15)]
+    senders = [f"from{n}" for n in range(6)]
+    world.boot(wake=False)
+
+    def forward(envelope):
+        threading.Event().wait(dice.choice([0, 0, 0, 2 * courier.GATHER]))
+        if envelope.recipient in senders:
+            return [Send(f"{envelope.recipient}-to", envelope.open(Say))]
+        return []
+
+    world.reactions = dict.fromkeys(texts, forward)
+    for sender in senders:
+        world.add(sender, f"{sender}-to")
+        world.tell(sender, *texts)
+    failures = [dice.random() < 0.3 for _ in range(20)]
+    over = threading.Event()
+
+    def fails():
+        if not failures:
+            over.set()
+        return bool(failures) and failures.pop()
+
+    fail_commits(world, monkeypatch, fails)
+    world.kernel.wake("")
+    assert over.wait(30)
+    world.boot().wait_until_idle()
+    for sender in senders:
+        assert world.heard(sender) == world.heard(f"{sender}-to") == texts
+    with world.store.read() as txn:
+        audits = records.AUDIT.values(txn)
+    assert [audit.number for audit in audits] == list(range(1, 2 * len(senders) * len(texts) + 1))
+
+
+def test_a_turn_that_blocks_holds_up_none_that_began_with_it(world):
+    release = threading.Event()
+    world.reactions["block"] = lambda _: release.wait(30) and []
+    world.kernel.submit(world.me, [Send("a", Say("block")), Send("b", Say("quick"))])
+    assert (world.heard("b", 1), world.heard("a")) == (["quick"], [])
+    release.set()
+    assert world.heard("a", 1) == ["block"]
+
+
+def test_a_rider_goes_with_the_next_commit_that_succeeds(world, monkeypatch):
+    world.boot(wake=False)
+    commits = []
+    world.kernel.observe(lambda audits: commits.append([audit.recipient for audit in audits]))
+    failures = [False, True]
+    fail_commits(world, monkeypatch, failures.pop)
+    with world.kernel.submitting(world.me, [Send("a", Say("rider"))], "key"):
+        with pytest.raises(StoreError):
+            world.tell("b", "lost")
+        world.tell("b", "kept")
+    assert [recipients for recipients in commits if recipients] == [["a", "b"]]
+
+
+def test_a_rider_with_nothing_to_ride_on_is_committed_once_even_if_its_block_fails(world):
+    for _ in range(2):
+        with (
+            pytest.raises(ZeroDivisionError),
+            world.kernel.submitting(world.me, [Send("a", Say("rider"))], "key"),
+        ):
+            raise ZeroDivisionError
+        assert world.outcomes() == ["delivered"]
+
+
+def test_a_question_whose_commit_fails_is_an_error_and_can_be_asked_again(world, monkeypatch):
+    world.reactions["ping"] = lambda envelope: [answer(envelope, Say("pong"))]
+    failures = [True]
+    fail_commits(world, monkeypatch, lambda: failures and failures.pop())
+    with pytest.raises(StoreError):
+        world.kernel.ask(world.me, Send("a", Say("ping"), id="key"))
+    assert world.kernel.ask(world.me, Send("a", Say("ping"), id="key")).open(Say).text == "pong"
+    assert world.heard("a") == ["ping"]
+
+
+def test_a_poll_for_one_recipient_sleeps_through_the_mail_of_others(world):
+    world.boot(wake=False)
+    looked = threading.Semaphore(0)
+    found = []
+
+    def look(txn):
+        found.append(records.MAIL.first(txn, "b|"))
+        looked.release()
+        return found[-1]
+
+    poller = threading.Thread(target=world.kernel.poll, args=(look, 60, "b"))
+    poller.start()
+    assert looked.acquire(timeout=30)
+    for number in range(20):
+        world.tell("a", str(number))
+    world.tell("b", "yours")
+    poller.join(30)
+    assert found[-1] and len(found) < 10  # It looks again if a commit comes while it looks.
 
 
 def test_urgent_mail_comes_first(world):

@@ -131,7 +131,7 @@ class Receive(Operation[Page[Message]], frozen=True):
     def perform(self, caller: Caller) -> Page[Message]:
         address = caller.me.address
         waiting = caller.kernel.poll(
-            lambda txn: inbox_of(txn, address, self.limit) or None, self.wait
+            lambda txn: inbox_of(txn, address, self.limit) or None, self.wait, recipient=address
         )
         return Page([message_of(envelope) for envelope in waiting or ()])
 
