@@ -75,6 +75,9 @@ def serve(
             log_config=None,
             access_log=False,
             lifespan="off",
+            # If it were installed, httptools would be used. It takes headers of any size, and
+            # drops the body of a request that offers an upgrade to HTTP/2.
+            http="h11",
             ws="none",
             server_header=False,
             timeout_graceful_shutdown=3,
