@@ -85,7 +85,7 @@ PROJECTS = Table("project", Project)
 TRACK_RECORDS = Table("track-record", TrackRecord)  # agent
 SCHEDULES = Table("schedule", Schedule)
 # Under "", the built-in workers' cards by name. Under "chair", the chair's card.
-BUILTIN_WORKERS = Table("crew", dict[str, Card])
+BUILTIN_WORKERS = Table("crew", dict[str, Card], cached=True)
 TASK_OF_RUN = Table("run-task", str)  # run: the task that it is, or last was, for.
 ACCEPTED_TREES = Table("landed", str)  # run: its tree that was last accepted for a main line.
 NUMBERS = Table("board-number", int)  # Counters and flags, by name.

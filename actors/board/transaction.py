@@ -7,7 +7,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -248,11 +248,13 @@ class BoardTransaction:
     def _scan(self, prefix: str, start: str = "") -> Iterator[tuple[str, str]]:
         """Yield the index's keys under `prefix` with their ids, this turn's changes included."""
         written = self._writes.get(INDEX, {})
-        new = sorted(key for key in written if key.startswith(prefix) and key >= prefix + start)
-        stored = (key for key, _ in INDEX.items(self.txn, prefix, start))
-        for key, _ in groupby(heapq.merge(new, stored)):
-            if id := self.get(INDEX, key):
-                yield key, id
+        new = [
+            (key, id)
+            for key, id in written.items()
+            if id and key.startswith(prefix) and key >= prefix + start
+        ]
+        stored = (item for item in INDEX.items(self.txn, prefix, start) if item[0] not in written)
+        return heapq.merge(sorted(new), stored) if new else stored
 
     def _ids(self, prefix: str, limit: int | None = None) -> list[str]:
         return [id for _, id in islice(self._scan(prefix), limit)]

@@ -263,7 +263,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     appraise: bool = True  # Whether a pass is followed by coverage and planted faults.
 
 
-RUN_SETTINGS = Table("setup", RunSettings)
+RUN_SETTINGS = Table("setup", RunSettings, cached=True)
 HOME = "home"  # The key of the settings for actors that belong to no run.
 TASK_SCOPE_PREFIX = "task-"  # Before a task's id, for what stands in for its run.
 

@@ -70,13 +70,17 @@ def load(
 
 def _merge_guardrails(layers: list[Values]) -> list[Values]:
     """Return the shipped rules, to which each layer adds, or changes what it names of them."""
-    shipped = toml.read(cards.CONFIGS / "guardrails.toml", Settings)
     rules: dict[str, Values] = {}
-    for layer in (shipped, *layers):
+    for layer in (_shipped_guardrails(), *layers):
         for rule in layer.get("guardrails", ()):
             name = rule["name"].lower()
             rules[name] = rules.get(name, {}) | rule
     return list(rules.values())
+
+
+@functools.cache
+def _shipped_guardrails() -> Values:
+    return toml.read(cards.CONFIGS / "guardrails.toml", Settings)
 
 
 def _cards_by_role(layers: list[Values]) -> dict[str, Card]:

@@ -62,6 +62,7 @@ class Secrets:
         self._known = set(_with_escaped(_passed_on(catalog.BY_KEY)))
         self._masker: Masker | None = None  # For `_known`. It is made when it is next needed.
         self._searched: set[int] = set()  # Hashes of settings and cards.
+        self._last_records: list[object] = []  # Of a run. Most commits leave them as they were.
         self._searched_trees: set[str] = set()
         self._starting_trees: set[str] = set()  # Of runs. Their files have not been searched yet.
         self._sign_ins: dict[Path, bytes | None] = {}  # Lent files, with what each last held.
@@ -96,9 +97,11 @@ class Secrets:
     def _learn_from_news(self) -> None:
         """Settings and cards are stored only with an audit record of their run."""
         with self._lock, self._store.read() as txn:
-            news = AUDIT.items(txn, "", numbered(self._cursor + 1))
-            self._learn_from_runs(txn, {audit.run for _, audit in news})
-            self._cursor = COUNTERS.get(txn, "number") or 0
+            newest = COUNTERS.get(txn, "number") or 0
+            if newest != self._cursor:
+                news = AUDIT.items(txn, "", numbered(self._cursor + 1))
+                self._learn_from_runs(txn, {audit.run for _, audit in news})
+                self._cursor = newest
 
     def _learn_from_sign_ins(self) -> None:
         """The files are read every time, since a token may be renewed at any moment."""
@@ -147,10 +150,13 @@ class Secrets:
 
     def _learn_from_runs(self, txn: Txn, runs: set[str]) -> None:
         for id in runs:
-            for settings in _settings_and_cards(txn, id):
-                self.learn(settings)
-                if isinstance(settings, Card):  # An actor's, and so one that is in use.
-                    self._note_sign_ins(settings)
+            records = list(_settings_and_cards(txn, id))
+            if records != self._last_records:
+                for settings in records:
+                    self.learn(settings)
+                    if isinstance(settings, Card):  # An actor's, and so one that is in use.
+                        self._note_sign_ins(settings)
+                self._last_records = records
             run = RUNS.get(txn, id) if id else None
             if run and run.test_inputs.start not in self._searched_trees:
                 self._starting_trees.add(run.test_inputs.start)

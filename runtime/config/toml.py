@@ -1,6 +1,7 @@
 """Reading the TOML files that people write into typed structs, with errors that help."""
 
 import difflib
+import functools
 import io
 import re
 import unicodedata
@@ -86,7 +87,7 @@ def normalise(
     return result
 
 
-def _suggest_key(key: str, fields: dict[str, inspect.Type], prefix: str) -> str:
+def _suggest_key(key: str, fields: Mapping[str, inspect.Type], prefix: str) -> str:
     valid = [prefix + name for name in fields]
     for name, field in fields.items():
         if inner := section(field):
@@ -134,7 +135,8 @@ def _ignores_case(value: str, field: inspect.Type) -> bool:
     return isinstance(field, inspect.LiteralType)
 
 
-def fields_of(kind: type[msgspec.Struct]) -> dict[str, inspect.Type]:
+@functools.cache
+def fields_of(kind: type[msgspec.Struct]) -> Mapping[str, inspect.Type]:
     return {f.name: f.type for f in cast(inspect.StructType, inspect.type_info(kind)).fields}
 
 

@@ -1,5 +1,6 @@
 """Templates, pipelines and protocols: shipped ones, then the home's, then a project's own."""
 
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,8 +21,20 @@ def files(home: Path, directory: str, kind: str) -> dict[str, Path]:
     roots = [cards.CONFIGS, home]
     if directory:
         roots.append(Path(directory, ".folkmoot"))
-    paths = (path for root in roots for path in sorted((root / kind).glob("*")))
-    return {path.stem.lower(): path for path in paths if path.suffix.lower() == ".toml"}
+    paths: dict[str, Path] = {}
+    for root in roots:
+        for name in sorted(_names_in(os.path.join(root, kind))):
+            stem, suffix = os.path.splitext(name.lower())
+            if suffix == ".toml":
+                paths[stem] = root / kind / name
+    return paths
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
 
 
 def _load(home: Path, directory: str, kind: str, name: str, shape: type[S]) -> S:

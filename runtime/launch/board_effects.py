@@ -26,13 +26,14 @@ from ...actors.meetings.records import MEETINGS
 from ...actors.runs.outcome import recommendation
 from ...actors.runs.records import RUNS
 from ...actors.sandbox import sandboxes
+from ...actors.settings.run import RunSettings
 from ...actors.verdicts.runners.runner import Runner
 from ...storage.errors import Error
 from ..config import cards, workflows
 from ..home.roster import WORKSPACE
 from ..home.runtime import Runtime
 from . import background, preparing
-from .configuring import Configured, configure_project
+from .configuring import Configured, configure_project, project_settings
 
 MODEL_HINT = "Give the service a key or a model, or use `folkmoot project set ID --model MODEL`."
 
@@ -114,8 +115,12 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
         task = board.task(request.task)
         project = board.project(task.project)
         outputs = board.outputs(task)
-    settings = configure_project(runtime, project, verify=[]).settings
     _, protocol = workflows.protocol(runtime.home, project.path, task.definition.type)
+    if task.definition.verify or protocol.sources:
+        settings = configure_project(runtime, project, verify=[]).settings
+    else:  # The checks use no setting, but their findings may quote a secret of the project's.
+        project_settings(runtime, project)
+        settings = RunSettings(repo=WORKSPACE)
     if not project.path:
         settings = replace(settings, repo=WORKSPACE)
     elif starting_tree.checks_need_repository(task, protocol):

@@ -18,7 +18,7 @@ from ...actors.settings import detection
 from ...actors.settings.run import RunSettings
 from ...storage.errors import Error
 from ..config import cards, merging
-from ..config.settings import Overrides, Plugin
+from ..config.settings import Overrides, Plugin, Settings
 from ..home.runtime import Runtime
 from .folders import user_folder
 
@@ -76,13 +76,28 @@ def configure(
 
 def configure_project(runtime: Runtime, project: Project, verify: list[str]) -> Configured:
     """Read the settings for one of a project's tasks, which adds its `verify` commands to them."""
-    repo = user_folder(runtime.home, project.path) if project.path else runtime.home
-    flags: dict[str, Any] = {"model": project.model} if project.model else {}
-    base = configure(runtime, repo, Overrides(flags)).settings
+    base = project_settings(runtime, project)
+    flags = _flags_of(project)
     # As flags, these hold when the run is resumed too.
     flags["tests"] = {"verify": [*base.tests.verify, *verify]}
     flags["suspension"] = {"knowledge": [*base.suspension.knowledge, *project.knowledge]}
-    return configure(runtime, repo, Overrides(flags))
+    return configure(runtime, _folder_of(runtime, project), Overrides(flags))
+
+
+def project_settings(runtime: Runtime, project: Project) -> Settings:
+    """Return a project's settings as they are written, with nothing detected or added."""
+    overrides = Overrides(_flags_of(project)).over(runtime.defaults)
+    loaded = merging.load(runtime.store, runtime.home, _folder_of(runtime, project), overrides)
+    runtime.secrets.learn(loaded)
+    return loaded.settings
+
+
+def _folder_of(runtime: Runtime, project: Project) -> Path:
+    return user_folder(runtime.home, project.path) if project.path else runtime.home
+
+
+def _flags_of(project: Project) -> dict[str, Any]:
+    return {"model": project.model} if project.model else {}
 
 
 def reconfigure(

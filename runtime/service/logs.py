@@ -34,10 +34,15 @@ def to_standard_error() -> None:
 
 def log_audits(secrets: Secrets, audits: list[Audit]) -> None:
     """Log what went wrong in a commit, and its events but for the routine ones."""
-    for audit in audits:
-        is_trouble = audit.outcome in TROUBLES
-        if is_trouble or (audit.outcome == EVENT and audit.topic not in ROUTINE):
-            event = secrets.hidden_in_news(audit.event())
-            facts = {"id": event.id, "run": event.run, "actor": event.actor, "text": event.text}
-            level = logging.WARNING if is_trouble else logging.INFO
-            log.log(level, event.type, extra={"facts": facts | {"data": event.data}})
+    news = [audit for audit in audits if _is_news(audit)]
+    if not news:
+        return
+    events = secrets.hidden_in_news([audit.event() for audit in news])
+    for audit, event in zip(news, events, strict=True):
+        facts = {"id": event.id, "run": event.run, "actor": event.actor, "text": event.text}
+        level = logging.WARNING if audit.outcome in TROUBLES else logging.INFO
+        log.log(level, event.type, extra={"facts": facts | {"data": event.data}})
+
+
+def _is_news(audit: Audit) -> bool:
+    return audit.outcome in TROUBLES or (audit.outcome == EVENT and audit.topic not in ROUTINE)

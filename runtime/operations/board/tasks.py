@@ -209,7 +209,7 @@ class ShowTask(Operation[TaskView], frozen=True):
         let_board_catch_up(caller)
         if self.wait and not caller.wait_until(self._is_at_rest, 0):
             caller.runtime.open_board()
-        caller.wait_until(self._is_at_rest, self.wait)
+            caller.wait_until(self._is_at_rest, self.wait)
         with caller.store.read() as txn:
             return task_view(find_task(txn, self.project, self.task))
 
