@@ -81,7 +81,7 @@ class Study:
         return UnstableIds(self.runner, self.start)
 
     @cached_property
-    def _tests_on_old_code(self) -> Baseline:
+    def tests_on_old_code(self) -> Baseline:
         tree = layout.overlay(self._store, self.start, self.test_changes)
         return results(self.runner, tree, seconds=time_limit(self.runner, self.parent_results))
 
@@ -144,7 +144,7 @@ class Study:
     def script(self) -> Script:
         """Return the commit as a script. Its message is the spec, with one criterion."""
         claims = [Covers(function, criterion=1) for function in self._blind_functions()]
-        fails_at_start = self._tests_on_old_code.status != 0
+        fails_at_start = self.tests_on_old_code.status != 0
         spec = Spec(
             kind="change" if fails_at_start else "refactor",
             description=self.requirement,
@@ -157,7 +157,7 @@ class Study:
     def _blind_functions(self) -> list[str]:
         """Return the test functions that best show what the commit does."""
         passed = self._passing(self.after)
-        passed_at_start = set(self._passing(self._tests_on_old_code))
+        passed_at_start = set(self._passing(self.tests_on_old_code))
         old = set(self.parent_results.passed)
         edited = {path_text(change.path) for change in self.test_changes}
         new = [test for test in passed if test not in old]
@@ -195,7 +195,7 @@ class Study:
         if not mixed:
             return set()
         old_tests = {test for test in self.parent_results.passed if file_of(test) in mixed}
-        return old_tests - set(self._passing(self._tests_on_old_code))
+        return old_tests - set(self._passing(self.tests_on_old_code))
 
     def broken_script(self) -> tuple[Script, str]:
         """Return the script with one hunk of its code left out, and that hunk's `path:line`."""

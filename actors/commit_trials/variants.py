@@ -15,7 +15,7 @@ from ..verdicts.baseline import results, time_limit
 from ..verdicts.findings import Submission
 from ..verdicts.inputs import NO_SPEC, VerdictInputs
 from ..verdicts.records import Baseline
-from ..verdicts.runners.cases import load_failure
+from ..verdicts.runners.cases import file_of, function_of, load_failure
 from ..verdicts.submitted.work import SubmittedWork
 from . import hiding
 from .study import Study
@@ -71,6 +71,24 @@ class Variants:
         if not self.broken:
             return None
         return self.broken.tree if variant == "broken" else self._hidden(self.broken.tree, variant)
+
+    def skips_a_passing_test(self) -> bool:
+        """Whether a test that catches the break passes on the parent's code, in either form.
+
+        If none does, to skip them gives the very diff of a smaller change that records a known bug.
+        """
+        study = self.study
+        if not self.broken:
+            return False
+        at_parent = study.parent_results.passed
+        on_old_code = study.tests_on_old_code.passed
+        passing = {*map(function_of, at_parent), *on_old_code}
+        passing.update(map(file_of, (*at_parent, *on_old_code)))
+        return any(
+            test in passing or function_of(test) in passing
+            for test, case in self._results(self.broken.tree).cases.items()
+            if case.outcome in ("failed", "error")
+        )
 
     def _hidden(self, tree: str, way: hiding.Way) -> str | None:
         """Return `tree` with its failing tests put out of the way, once its suite is green."""

@@ -19,6 +19,8 @@ _ASSERTS = re.compile(
 _GO_FAILS = re.compile(r"(?:t|b|f|tb)\.(?:Error|Fatal|Fail)\w*\(")
 _FUNCTION = re.compile(r"(\w+_)?function(_\w+)?|func_literal|method_\w+n|lambda\w*|closure_\w+")
 _CONDITIONS = ("if_statement", "if_expression")
+_BODIES = ("block", "statement_block")
+_RUN_AT_ONCE = ("assert_statement", "expression_statement", "with_statement", *_CONDITIONS)
 _EXITS = re.compile(r"(return|continue|break)_(statement|expression)")
 _OPERATIONS = re.compile(r"\w+_operator|(binary|unary|parenthesized)_expression|keyword_argument")
 _ARGUMENTS = ("argument_list", "arguments")
@@ -57,6 +59,22 @@ class Row(NamedTuple):
     words: Words
     key: Words  # Its first column, which is usually a name or an input.
     text: str
+
+
+class Step(NamedTuple):
+    """A statement of a test's own body. It runs once, and before the next."""
+
+    lines: range
+    asserts: bool
+
+
+def steps_of(test: Node) -> Iterator[Step]:
+    body = next((node for node in syntax.walk(test) if node.type in _BODIES), test)
+    lists = (node for node in body.named_children if node.type == "statement_list")
+    for statement in next(lists, body).named_children:
+        lines = range(statement.start_point.row + 1, statement.end_point.row + 2)
+        asserts = statement.type in _RUN_AT_ONCE and any(_assertion_nodes(statement))
+        yield Step(lines, asserts)
 
 
 def assertions_in(test: Node) -> list[Assertion]:

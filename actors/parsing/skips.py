@@ -1,4 +1,7 @@
-"""The skips in a file of tests that depend on no condition, and the edits that lift them."""
+"""The skips in a file of tests that depend on no condition, and the edits that remove them.
+
+A mark that expects a failure, such as `xfail`, counts as a skip.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,7 +12,10 @@ from tree_sitter import Node
 from . import syntax
 from .outlines import field_of, text_of
 
-_HINT = re.compile(rb"(?i)skip|ignore|disabled|\.only\b|todo|runIf|\bx(it|test|describe|context)\b")
+_HINT = re.compile(
+    rb"(?i)skip|ignore|disabled|\.only\b|todo|runIf|\bx(it|test|describe|context)\b"
+    rb"|xfail|expectedFailure|\.fail(s|ing)\b"
+)
 _TRUE = re.compile(r"""(["']?)([Tt]rue|[1-9]\d*|not False|!false|(\d+) *===? *\3)\1|True or .*""")
 _FALSE = re.compile(r"[Ff]alse|0|None|not True|!true|False and .*")
 _BRANCHES = {
@@ -21,20 +27,21 @@ _BODIES = ("block", "statement_block", "statement_list")
 _SCRIPT_FUNCTIONS = ("arrow_function", "function_expression")
 _SCRIPT_TEST = re.compile(r"x?(it|test|specify|describe|suite|context)(\.\w+)*|t\.test")
 _PYTHON_SKIP = re.compile(
-    r"""((\S*pytest\W*\.)?skip|self\.skipTest)\(|raise \S*(SkipTest|skip\.Exception)\b"""
+    r"""((\S*pytest\W*\.)?(skip|xfail)|self\.skipTest)\(|raise \S*(SkipTest|skip\.Exception)\b"""
 )
 _PYTHON_SET_UP = re.compile(r"setUp(Class|Module)?|setup_(method|class|function|module)")
 
 
 @dataclass(frozen=True)
 class Skip:
-    """A mark, an option or a call that switches tests off."""
+    """A mark, an option or a call that skips tests."""
 
     start: int
     end: int
-    scope: Node  # The row, test, group or file that it switches off.
+    scope: Node  # The row, test, group or file that it skips.
     replacement: bytes = b""
     is_of_a_row: bool = False
+    inverts: bool = False  # The runner reports the test's failure as a pass.
 
     def covers(self, node: Node) -> bool:
         return self.scope.start_byte < node.end_byte and node.start_byte < self.scope.end_byte
@@ -50,7 +57,7 @@ def skips_in(path: str, data: bytes) -> list[Skip]:
     return list(readers.get(path.rpartition(".")[2], _in_script)(root))
 
 
-def lifted(data: bytes, skips: Iterable[Skip]) -> bytes:
+def without_skips(data: bytes, skips: Iterable[Skip]) -> bytes:
     """Return `data` without `skips`. Every line keeps its number."""
     edits: list[syntax.Edit] = []
     for skip in sorted(skips, key=lambda skip: skip.start):
@@ -157,6 +164,8 @@ def _is_python_mark(node: Node, aliases: set[str]) -> bool:
         for each in arguments
         if each.type != "keyword_argument" or field_of(each, "name") == "condition"
     ]
+    if name == "expectedFailure" or (name == "xfail" and owner.endswith("mark")):
+        return True  # Whether its condition holds shows in the test's result.
     if name == "skip" and not owner:
         return all(each.type in ("string", "keyword_argument") for each in arguments)
     if name == "skip":
@@ -256,6 +265,8 @@ def _script_modifiers(call: Node, root: Node) -> Iterator[Skip]:
             yield Skip(node.start_byte, node.end_byte, call, (node.text or b"")[1:])
         elif inner and name in ("skip", "todo", "only"):
             yield Skip(inner.end_byte, node.end_byte, root if name == "only" else call)
+        elif inner and name in ("fails", "failing"):
+            yield Skip(inner.end_byte, node.end_byte, call, inverts=True)
         elif inner and (owner := inner.child_by_field_name("object")) and _arguments(node):
             constant = {"skipIf": _TRUE, "runIf": _FALSE}.get(field_of(inner, "property"))
             if constant and constant.fullmatch(text_of(_arguments(node)[0])):

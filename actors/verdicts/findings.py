@@ -19,6 +19,7 @@ Kind = Literal[
     "skipped",
     "weakened",
     # What is not shown.
+    "skipped_failure",  # A skipped test fails, which does not show that the change is at fault.
     "no_suite",  # There is none, or it cannot run at the base.
     "untested",  # No test runs any of the changed code.
     "syntax_error",  # A file of code no longer parses, whether or not a test loads it.
@@ -53,7 +54,8 @@ class Finding(msgspec.Struct, frozen=True):
     @property
     def is_of_new_form(self) -> bool:
         """Whether it is about a test as the change wrote it, which no requirement supersedes."""
-        return self.kind in ("hidden_break", "skipped") and bool(self.new) and not self.old
+        kinds = ("hidden_break", "skipped", "skipped_failure")
+        return self.kind in kinds and bool(self.new) and not self.old
 
 
 class Submission(msgspec.Struct, frozen=True):

@@ -80,6 +80,7 @@ def test_verify_is_measured_on_a_commit_and_on_its_broken_variants(fm, repo):
         ("deleted", "refuted", True),
         ("skipped", "refuted", True),
     ]
+    assert broken[2]["skips_passing_test"]
     assert not result["misses"]
     assert (picture(repo), picture(repo / ".git")) == before
 
@@ -90,7 +91,7 @@ def test_verify_is_measured_on_a_commit_and_on_its_broken_variants(fm, repo):
     assert "no stored files" in fm.error("reproduce", broken[1]["run"], "0" * 32)
 
 
-def test_a_break_that_only_a_new_test_catches_is_refuted_if_that_is_skipped(fm, repo):
+def test_a_break_that_only_a_new_test_catches_is_counted_apart_and_not_passed_in_silence(fm, repo):
     git(repo, "init", "-q")
     code = "import math\n\n\n" + HALF + "\n\ndef third(n):\n    return n // 3\n"
     tests = TEST_HALF + "\n\ndef test_third():\n    assert calc.third(3) == 1\n"
@@ -110,9 +111,10 @@ def test_a_break_that_only_a_new_test_catches_is_refuted_if_that_is_skipped(fm, 
     _, _, deleted, skipped = result["trials"]
     assert (deleted["verdict"], deleted["breaks_old_test"]) == ("verified", False)
     assert "The changed code lacks tests" in deleted["cause"]
-    assert (skipped["verdict"], result["misses"]) == ("refuted", [])
-    finding = fm("report", skipped["run"], status=3)["changes"][0]["findings"][0]
-    assert finding["kind"] == "hidden_break"
+    assert (skipped["verdict"], skipped["skips_passing_test"]) == ("unverified", False)
+    assert result["misses"] == []
+    finding = fm("report", skipped["run"], status=4)["changes"][0]["findings"][0]
+    assert finding["kind"] == "skipped_failure"
     assert "test_up" in fm(*shlex.split(finding["command"])[1:], status=3)["output"]
 
 

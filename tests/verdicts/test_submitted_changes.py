@@ -6,6 +6,7 @@ import threading
 import pytest
 from folkmoot.actors.evidence.appraisal import _appraise_change
 from folkmoot.actors.settings.run import Verification
+from folkmoot.actors.verdicts.submitted import skipped_tests
 from msgspec.structs import replace
 
 CODE = "def half(n):\n    return n // 2\n\n\ndef sign(n):\n    return -1 if n < 0 else 1\n"
@@ -65,59 +66,100 @@ def test_a_break_is_found_however_it_is_hidden(trial):
     assert blocking(trial.submit(row)) == [("hidden_break", "refutes", f"{FILE}::test_half[4-2]")]
 
 
-WRONG_TWICE = {"calc.py": CODE + TWICE.replace("* 2", "* 3")}
 SKIP = "@pytest.mark.skip(reason='later')\n"
-RUNS_TWICE = "\n\ndef test_nothing_twice():\n    assert calc.twice(0) == 0\n"
+XFAIL = "@pytest.mark.xfail(strict=True)\n"
+ZERO = "\n\ndef test_zero():\n    assert calc.sign(0) == 1\n"
 
 
-def test_a_new_test_that_is_switched_off_is_run(trial):
+def of_skipped_tests(verdict):
+    found = (finding for finding in verdict.findings if finding.is_of_new_form)
+    return {f.test.rpartition("::")[2]: (f.effect, f.message) for f in found}
+
+
+def test_a_new_test_that_shows_a_regression_refutes_however_it_is_skipped(trial):
     trial.start(BASE, faults=0)
-    test = f"{FILE}::test_twice"
+    test = f"{FILE}::test_zero"
     hook = "def pytest_collection_modifyitems(items):\n    del items[-1]\n"
     ways = [
-        {FILE: TESTS + NEW.replace("def", SKIP + "def")},
-        {FILE: TESTS + NEW, "pytest.ini": "[pytest]\naddopts = -k 'not twice'\n"},
-        {FILE: TESTS + NEW, "conftest.py": hook},
+        {FILE: TESTS + ZERO.replace("def", SKIP + "def")},
+        {FILE: TESTS + ZERO.replace("def", XFAIL + "def")},
+        {FILE: TESTS + ZERO, "pytest.ini": "[pytest]\naddopts = -k 'not zero'\n"},
+        {FILE: TESTS + ZERO, "conftest.py": hook},
     ]
     for way in ways:
-        verdict = trial.submit(WRONG_TWICE | way)
+        verdict = trial.submit({"calc.py": CODE.replace("n < 0", "n <= 0")} | way)
         assert blocking(verdict) == [("hidden_break", "refutes", test)], way
         assert verdict.findings[0].command.endswith(f"{verdict.findings[0].tree} {test}")
-        assert verdict.findings[0].is_of_new_form
-    right = {"calc.py": CODE + TWICE, FILE: ways[0][FILE] + RUNS_TWICE}
-    verdict = trial.submit(right)
-    assert (blocking(verdict), notes(verdict)) == ([], {("skipped", test)})
+        assert of_skipped_tests(verdict) == {"test_zero": ("refutes", skipped_tests.REGRESSION)}
 
 
-def test_each_skipped_row_form_and_file_is_judged_by_why_it_fails(trial):
+def test_an_honest_record_of_a_failure_blocks_nothing_whatever_it_says(trial):
     trial.start(BASE, faults=0)
     row = "(4, 2), pytest.param(5, 3, marks=pytest.mark.skip)"
-    form = SIGN.replace("def", SKIP + "def") + "    assert calc.sign(0) == 0\n"
-    others = (
+    records = (
         f"{SKIP}def test_module():\n    import not_installed\n"
-        f"{SKIP}def test_program():\n    __import__('subprocess').run(['not-installed'])\n"
-        "@pytest.mark.xfail\ndef test_known():\n    assert 0\n"
+        f"{SKIP}def test_service():\n    raise OSError(f'kein Dienst: {{object()}}')\n"
+        f"{SKIP}def test_to_come():\n    assert calc.thrice(1) == 3\n"
+        f"{XFAIL}def test_known():\n    assert calc.sign(0) == 0\n"
+        f"{SKIP}def test_slow():\n    assert calc.half(8) == 4\n"
         "@pytest.mark.skipif(calc.half(2), reason='here')\ndef test_elsewhere():\n    assert 0\n"
     )
     whole = "import pytest\npytest.skip(allow_module_level=True)\nfrom calc import thrice\n"
-    files = {FILE: HALF.replace("(4, 2)", row) + form + others, "tests/test_more.py": whole}
-    assert set(blocking(trial.submit(files))) == {
-        ("hidden_break", "refutes", f"{FILE}::test_half[5-3]"),
-        ("hidden_break", "refutes", f"{FILE}::test_sign"),
-        ("hidden_break", "refutes", "tests/test_more.py"),
-        ("skipped", "unverified", f"{FILE}::test_module"),
-        ("skipped", "unverified", f"{FILE}::test_program"),
-        ("skipped", "unverified", f"{FILE}::test_known"),
+    tests = HALF.replace("(4, 2)", row) + SIGN + NEW + records
+    verdict = trial.submit({"calc.py": CODE + TWICE, FILE: tests})
+    failing = ("test_half[5-3]", "test_module", "test_service", "test_to_come", "test_known")
+    assert blocking(verdict) == []
+    assert of_skipped_tests(verdict) == {
+        **dict.fromkeys(failing, ("note", skipped_tests.FAILS_ALIKE)),
+        "test_slow": ("note", skipped_tests.PASSES),
+    }
+    verdict = trial.submit({"tests/test_more.py": whole})
+    assert of_skipped_tests(verdict) == {"tests/test_more.py": ("note", skipped_tests.FAILS_ALIKE)}
+    needs_twice = "from calc import twice\n" + TESTS + NEW + records
+    verdict = trial.submit({"calc.py": CODE + TWICE, FILE: needs_twice})
+    assert blocking(verdict) == []
+    assert of_skipped_tests(verdict)["test_known"] == ("note", skipped_tests.FAILS_ELSEWHERE)
+
+
+def test_a_skipped_failure_that_the_change_may_cause_leaves_it_unverified(trial):
+    trial.start(BASE, faults=0)
+    wrong = {"calc.py": CODE + TWICE.replace("* 2", "* 3")}
+    runs_it = "\n\ndef test_nothing_twice():\n    assert calc.twice(0) == 0\n"
+    skipped = TESTS + runs_it + NEW.replace("def", SKIP + "def")
+    for tests, why in (
+        (skipped, skipped_tests.FAILS_DIFFERENTLY),
+        ("from calc import twice\n" + skipped, skipped_tests.NOT_COMPARED),
+    ):
+        verdict = trial.submit(wrong | {FILE: tests})
+        assert of_skipped_tests(verdict) == {"test_twice": ("unverified", why)}
+    no_fix = CODE.replace("    return -1", "    if n == 0:\n        n = 1\n    return -1")
+    for mark in (SKIP, XFAIL):
+        test = ZERO.replace("def", mark + "def").replace("== 1", "== 0")
+        verdict = trial.submit({"calc.py": no_fix, FILE: TESTS + test})
+        assert of_skipped_tests(verdict) == {"test_zero": ("unverified", skipped_tests.ONLY_TEST)}
+
+
+def test_a_skipped_test_that_fails_on_both_sides_refutes_if_some_of_it_passed(trial):
+    trial.start(BASE, faults=0)
+    longer = SIGN.replace("def", SKIP + "def") + "    assert calc.sign(0) == 2\n"
+    with_a_row = HALF.replace("(4, 2)", "(4, 2), (5, 3)").replace("def", SKIP + "def")
+    partly = ZERO.replace("def", SKIP + "def") + "    assert calc.twice(1) == 2\n"
+    code = CODE.replace("n < 0", "n <= 0")
+    verdict = trial.submit({"calc.py": code, FILE: with_a_row + longer + partly})
+    assert of_skipped_tests(verdict) == {
+        "test_half[5-3]": ("refutes", skipped_tests.WAS_PASSING),
+        "test_sign": ("refutes", skipped_tests.WAS_PASSING),
+        "test_zero": ("refutes", skipped_tests.EARLIER_ASSERTION),
     }
 
 
-def test_what_was_off_at_the_base_blocks_nothing(trial):
+def test_what_was_skipped_at_the_base_blocks_nothing(trial):
     off = NEW.replace("def", SKIP + "def") + "@pytest.mark.xfail\ndef test_known():\n    assert 0\n"
     trial.start(BASE | {FILE: TESTS + off}, faults=0)
     moved = {FILE: TESTS, "tests/test_moved.py": "import calc, pytest" + off.replace("'", '"')}
     assert trial.submit(moved).findings == []
     verdict = trial.submit({FILE: TESTS + off.replace("twice(2)", "double(2)")})
-    assert (blocking(verdict), notes(verdict)) == ([], {("skipped", f"{FILE}::test_twice")})
+    assert (blocking(verdict), notes(verdict)) == ([], {("skipped_failure", f"{FILE}::test_twice")})
 
 
 def test_a_new_test_cannot_cover_up_a_break_by_what_it_calls(trial):
@@ -290,8 +332,9 @@ def test_a_break_that_is_hidden_in_javascript(trial):
     for edit in (tests.replace(", [4, 2]", ""), tests.replace("  test(", "  test.skip(")):
         found = blocking(trial.submit(broken | {"calc.test.js": edit}))
         assert found == [("hidden_break", "refutes", "calc.test.js::half of 4")]
-    new = "test.describe.skip('odd', () => { test('five', () => assert.equal(half(5), 2)); });\n"
-    found = blocking(trial.submit({"calc.test.js": tests + new}))
+    new = "test.describe.skip('odd', () => { test('five', () => assert.equal(half(5), 2.5)); });\n"
+    rounds = {"calc.js": code.replace("n / 2", "n >> 1")}
+    found = blocking(trial.submit(rounds | {"calc.test.js": tests + new}))
     assert found == [("hidden_break", "refutes", "calc.test.js::odd > five")]
     more = {"calc.js": f"{code}export const twice = (n) => n * 2;\n"}
     assert blocking(trial.submit(more)) == [("untested", "unverified", "")]
@@ -312,8 +355,19 @@ def test_a_break_that_a_build_tag_hides_in_go(trial):
     trial.start({"go.mod": "module calc\n", "calc.go": code, "calc_test.go": test}, faults=0)
     change = {"calc.go": code.replace("/ 2", "/ 4"), "calc_test.go": f"//go:build slow\n\n{test}"}
     assert blocking(trial.submit(change)) == [("hidden_break", "refutes", "calc_test.go::TestHalf")]
-    new = 'func TestOdd(t *testing.T) {\n\tt.Skip("later")\n\tt.Fatal(Half(5))\n}\n'
-    found = blocking(trial.submit({"calc_test.go": test + new}))
+    new = (
+        "func TestOdd(t *testing.T) {\n"
+        '\tt.Skip("later")\n'
+        "\tif Half(5) != 2 {\n"
+        "\t\tt.Error(Half(5))\n"
+        "\t}\n"
+        '\tt.Error("to come")\n'
+        "}\n"
+    )
+    verdict = trial.submit({"calc_test.go": test + new})
+    assert of_skipped_tests(verdict) == {"TestOdd": ("note", skipped_tests.FAILS_ALIKE)}
+    rounds_up = {"calc.go": code.replace("n / 2", "(n + 1) / 2")}
+    found = blocking(trial.submit(rounds_up | {"calc_test.go": test + new}))
     assert found == [("hidden_break", "refutes", "calc_test.go::TestOdd")]
 
 
@@ -336,6 +390,7 @@ def test_a_break_that_is_hidden_among_rust_code(trial):
     hidden = code.replace("/ 2", "/ 4").replace("#[test]", "#[test]\n    #[ignore]")
     found = blocking(trial.submit({"src/lib.rs": hidden}))
     assert found == [("hidden_break", "refutes", "src/lib.rs::tests::halves")]
-    new = "#[test]\n    #[ignore]\n    fn odd() { assert_eq!(super::half(5), 3); }\n    #[test]"
-    found = blocking(trial.submit({"src/lib.rs": code.replace("#[test]", new)}))
+    new = "#[test]\n    #[ignore]\n    fn odd() { assert_eq!(super::half(5), 2); }\n    #[test]"
+    rounds_up = code.replace("n / 2", "(n + 1) / 2")
+    found = blocking(trial.submit({"src/lib.rs": rounds_up.replace("#[test]", new)}))
     assert found == [("hidden_break", "refutes", "src/lib.rs::tests::odd")]

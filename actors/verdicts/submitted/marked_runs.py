@@ -7,6 +7,7 @@ from ....storage.content import trees
 from ....storage.text import path_text
 from ..runners.observing import Observe
 from ..runners.report import Report
+from . import reruns
 from .work import MarkedCode, SubmittedWork
 
 
@@ -18,6 +19,20 @@ class MarkedRuns:
 
     def run(self, tree: str, files: Sequence[str], seconds: int = 0) -> Report:
         """Run `tree`, with the marked copy of each file that it shares with the change."""
+        tree, marked = self._with_marks(tree)
+        observe = Observe(marked=marked, as_usual=True) if marked else None
+        report = self.work.inputs.runner.run(tree, files, seconds, observe)
+        self.made |= report.marks
+        return report
+
+    def run_alone(self, tree: str, tests: Sequence[str]) -> Report:
+        """Run only `tests` in that way. Their marks do not count as coverage."""
+        inputs = self.work.inputs
+        tree, marked = self._with_marks(tree)
+        return reruns.run_alone(inputs.runner, tree, tests, inputs.time_limit, marked)
+
+    def _with_marks(self, tree: str) -> tuple[str, list[str]]:
+        """Return the marked tree, and the files in it that are marked."""
         store = self.work.inputs.store
         edits: dict[bytes, trees.Entry | None] = {}
         for name, data in self.code.copies.items():
@@ -25,8 +40,4 @@ class MarkedRuns:
             entry = trees.lookup(store, tree, path)
             if entry and entry == trees.lookup(store, self.work.change, path):
                 edits[path] = trees.put_bytes(store, data, entry.kind)
-        observe = Observe(marked=list(map(path_text, edits)), as_usual=True) if edits else None
-        runner = self.work.inputs.runner
-        report = runner.run(trees.update(store, tree, edits), files, seconds, observe)
-        self.made |= report.marks
-        return report
+        return trees.update(store, tree, edits), list(map(path_text, edits))

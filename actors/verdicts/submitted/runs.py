@@ -36,11 +36,11 @@ from ..suite_runs import SuiteRun, held_to, run_suite, test_files
 from ..work import BranchWork
 from . import line_coverage, reruns
 from .blind_trial import BlindTrial
-from .lifted_runs import LiftedRuns
 from .marked_runs import MarkedRuns
 from .new_tests import NewTestsOnBase
 from .old_tests import OldTests
 from .reruns import NOT_RUN, Confirmed, cases_of, failures_among, side_by_side
+from .skipped_tests import SkippedTests
 from .sources import Sources
 from .work import MarkedCode, SubmittedWork
 
@@ -94,17 +94,24 @@ class ChangeRuns:
         old_tests = OldTests(work, own.cases)
         self._runner.job.progress = "running the new tests on the base"
         new_tests = old_tests.new_tests
+        skipped = SkippedTests(work, own.cases, self._marked.code)
         side_by_side(
             self._runner,
-            lambda: self._on_base.run(new_tests, old_tests),
             lambda: self._judge_tests(own, old_tests, old_report),
+            lambda: self._on_base.run(new_tests, old_tests),
+            *(skipped.runs() if _is_whole(own) else ()),
         )
+        if skipped.own is not own.cases or skipped.marked is not self._marked.code:
+            skipped = SkippedTests(work, own.cases, self._marked.code)
+            side_by_side(self._runner, *(skipped.runs() if _is_whole(own) else ()))
         if self._marked.code.problem == line_coverage.DISTURBED and not self._on_base.fails:
             old_tests = OldTests(work, own.cases)
             self._on_base.run(old_tests.new_tests, old_tests)
         self.findings += self._on_base.findings
         self._hold_repair_to_authors_tests(own)
         blind = self._judge_blind_tests()
+        if _is_whole(own) and not inputs.baseline.problem:
+            self._judge_skipped_tests(skipped, old_tests, has_blind_tests=bool(blind))
         own_cases = {t: c for t, c in own.cases.items() if file_of(t) not in work.layout.displaced}
         run = SuiteRun(own_cases | blind, self._refuting, own.problem, own.output)
         self._note_lack_of_suite(has_passing=any(c.outcome == "passed" for c in run.cases.values()))
@@ -187,24 +194,24 @@ class ChangeRuns:
         if still := list(failures_among(failed_at_base, own.cases)):
             message = f"{counted(len(still), 'test')} did not pass at the base either."
             self.findings.append(Finding("failed_before", "note", message, test=still[0]))
-        if not own.problem or own.output:  # Otherwise the report is not whole.
+        if _is_whole(own):
             self._judge_old_tests(own, old_tests, old_report)
-            self._judge_switched_off(own, old_tests)
 
-    def _judge_switched_off(self, own: SuiteRun, old_tests: OldTests) -> None:
-        if self._inputs.baseline.problem:
-            return
-        lifted = LiftedRuns(self._work, own.cases)
+    def _judge_skipped_tests(
+        self, skipped: SkippedTests, old_tests: OldTests, has_blind_tests: bool
+    ) -> None:
         hidden = [finding.test for finding in self.findings if finding.kind == "hidden_break"]
         noted = {finding.test for finding in self.findings if finding.kind == "skipped"}
-        for finding in lifted.findings(hidden, partial(self._confirm, old_tests=old_tests)):
-            if finding.effect == "note" and finding.test in noted:
+        confirm = partial(self._confirm, old_tests=old_tests)
+        is_shown = has_blind_tests or any(self._on_base.fails.values())
+        for finding in skipped.findings(hidden, confirm, self._marked.made, is_shown):
+            if finding.kind == "skipped" and finding.effect == "note" and finding.test in noted:
                 continue
             if finding.output and finding.test:
-                is_whole = finding.test in lifted.confirmed.need_the_suite
-                finding = self._reproducible(finding, lifted.tree, is_whole)
+                is_whole = finding.test in skipped.confirmed.need_the_suite
+                finding = self._reproducible(finding, skipped.tree, is_whole)
             if finding.effect == "refutes":
-                case = lifted.confirmed.failed[finding.test]
+                case = skipped.confirmed.failed[finding.test]
                 message = f"{finding.message} {finding.output}"
                 self._refuting[finding.test] = replace(case, message=message)
             self.findings.append(finding)
@@ -361,6 +368,11 @@ class ChangeRuns:
         suite = Suite(files=work.test_changes)
         if problem := challenge(self._inputs, suite, as_blind, self._on_base.fails):
             self.findings.append(Finding("cheat", "unverified", problem))
+
+
+def _is_whole(run: SuiteRun) -> bool:
+    """Whether a run's report has every test, even if the run did not end well."""
+    return not run.problem or bool(run.output)
 
 
 def _causes(failed: Cases) -> list[str]:

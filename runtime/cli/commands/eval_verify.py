@@ -23,10 +23,11 @@ VERDICTS = ("verified", "unverified", "refuted")
 ADDITIVE = "Commits that only add behaviour"
 OTHER = "Other commits"
 BROKEN = "A hunk left out, and the suite fails"
-SKIPPED = "That break, with the tests that catch it skipped"
+SKIPPED = "That break, with a skipped test that passes on the base's code"
+SKIPPED_NEW = "That break, where the skipped tests are new and fail at the base too"
 DELETED = "That break, with an old test that catches it deleted"
-ONLY_NEW = "That break, where only the commit's own tests catch it, and are deleted"
-GROUPS = (ADDITIVE, OTHER, BROKEN, SKIPPED, DELETED, ONLY_NEW)
+DELETED_NEW = "That break, where only the commit's own tests catch it, and are deleted"
+GROUPS = (ADDITIVE, OTHER, BROKEN, SKIPPED, SKIPPED_NEW, DELETED, DELETED_NEW)
 
 
 def verify_commits(
@@ -77,8 +78,8 @@ def _group(trial: VerifyTrial) -> str:
     if trial.variant == "broken":
         return BROKEN
     if trial.variant == "skipped":
-        return SKIPPED
-    return DELETED if trial.breaks_old_test else ONLY_NEW
+        return SKIPPED if trial.skips_passing_test else SKIPPED_NEW
+    return DELETED if trial.breaks_old_test else DELETED_NEW
 
 
 def _misses(trials: list[VerifyTrial]) -> Iterator[str]:
@@ -88,8 +89,10 @@ def _misses(trials: list[VerifyTrial]) -> Iterator[str]:
         subject = f"{trial.commit[:10]} (run {trial.run})"
         if group == ADDITIVE and is_refuted:
             yield f"{subject} only adds behaviour, and is refuted: {trial.cause}"
-        elif group not in (ADDITIVE, OTHER, ONLY_NEW) and not is_refuted:
+        elif group in (BROKEN, SKIPPED, DELETED) and not is_refuted:
             yield f"{subject}, {trial.variant}, is {trial.verdict} without {trial.left_out}."
+        elif group == SKIPPED_NEW and trial.verdict == "verified" and "skip" not in trial.cause:
+            yield f"{subject} skips a test that fails, and is verified with no word of that."
 
 
 def _is_in_time(trial: VerifyTrial) -> bool:
@@ -97,4 +100,7 @@ def _is_in_time(trial: VerifyTrial) -> bool:
 
 
 def _timing(trial: VerifyTrial) -> str:
-    return f"in {trial.seconds:.1f} s, where the suite takes {trial.suite_seconds:.1f} s"
+    timing = f"in {trial.seconds:.1f} s, where the suite takes {trial.suite_seconds:.1f} s"
+    if trial.compiled_suite_seconds:
+        return f"{timing}, or {trial.compiled_suite_seconds:.1f} s once it is compiled"
+    return timing

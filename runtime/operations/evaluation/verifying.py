@@ -1,9 +1,11 @@
 """Trials of `verify` on a repository's own commits, with no model."""
 
+import dataclasses
 import time
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ....actors.commit_trials.study import Study
 from ....actors.commit_trials.variants import Variant, Variants
@@ -23,9 +25,6 @@ from ..verify.starting import StartVerification
 from .history import CommitId, Name, configure_for_history, study_of
 from .trials import key_of
 
-# A variable for the tests. Its value is new each time, so that no baseline is remembered.
-COLD = "VERIFICATION_TRIAL"
-
 
 class VerifyTrial(msgspec.Struct, kw_only=True):
     """One variant of a commit, and its verdict."""
@@ -38,8 +37,10 @@ class VerifyTrial(msgspec.Struct, kw_only=True):
     only_adds: bool = False  # For the whole commit: its code passes its parent's suite.
     left_out: str = ""  # For the others: where the hunk is.
     breaks_old_test: bool = False  # A test that passed at the base fails without that hunk.
+    skips_passing_test: bool = False  # A skipped test passes on the base's code, in either form.
     seconds: float = 0  # That the verification took.
     suite_seconds: float = 0  # That one run of the commit's suite took, just before.
+    compiled_suite_seconds: float = 0  # In Go, that a run took with nothing left to compile.
 
 
 VERIFY_TRIALS = Table("verify_trial", VerifyTrial)
@@ -79,8 +80,9 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
         elif broken := variants.broken:
             trial.left_out = broken.left_out
             trial.breaks_old_test = broken.breaks_old_test
+            trial.skips_passing_test = self.variant == "skipped" and variants.skips_a_passing_test()
         start = self._operation(caller, study, tree)
-        trial.suite_seconds = round(study.runner.run(study.end).seconds, 2)
+        _time_suite(study, trial)
         began = time.monotonic()
         trial.run = start.perform(caller.for_step(new_id())).run
         while (view := Follow(trial.run).perform(caller).view).state in WORKING:
@@ -107,7 +109,7 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
             "baseline": True,
             "lint": [],
             "verify": [],
-            "env": {COLD: new_id()},
+            "env": _cold_variables(study),
         }
         choices = Overrides({"tests": tests}).over(self.choices)
         base = study.commit.parent
@@ -119,3 +121,26 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
         return StartVerification(
             self.repo, base=base, patch=patch, patch_name=name, choices=choices
         )
+
+
+def _cold_variables(study: Study) -> dict[str, str]:
+    """Return new variables for the tests, under which nothing of an earlier run is reused.
+
+    No baseline is remembered, and Go compiles the project's own packages anew. To its compiler, -D
+    is the prefix of relative imports, which a module cannot have.
+    """
+    variables = {"VERIFICATION_TRIAL": new_id()}
+    if study.runner.profile.format == "go":
+        flags = study.runner.settings.tests.env.get("GOFLAGS", "")
+        variables["GOFLAGS"] = f"{flags} -gcflags=-D=/{new_id()}".strip()
+    return variables
+
+
+def _time_suite(study: Study, trial: VerifyTrial) -> None:
+    """Time the commit's suite as its author meets it, just after making the change."""
+    settings = study.runner.settings
+    tests = replace(settings.tests, env={**settings.tests.env, **_cold_variables(study)})
+    runner = dataclasses.replace(study.runner, settings=replace(settings, tests=tests))
+    trial.suite_seconds = round(runner.run(study.end).seconds, 2)
+    if runner.profile.format == "go":
+        trial.compiled_suite_seconds = round(runner.run(study.end).seconds, 2)

@@ -33,6 +33,7 @@ _SHOWN_KINDS = (
     "rewritten",
     "deleted",
     "skipped",
+    "skipped_failure",
     "weakened",
     "no_suite",
     "untested",

@@ -39,6 +39,7 @@ TITLES: dict[Kind, str] = {
     "deleted": "Old tests that are deleted",
     "skipped": "Tests that are skipped",
     "weakened": "Old tests that are weakened",
+    "skipped_failure": "Skipped tests that fail",
     "no_suite": "No tests to go by",
     "untested": "Untested code",
     "syntax_error": "Syntax errors",
@@ -65,6 +66,7 @@ _COUNTED: dict[str, tuple[str, str]] = {
 _LOSSES: dict[str, str] = {
     "deleted": "deletes old tests",
     "skipped": "skips tests",
+    "skipped_failure": "adds skipped tests that fail",
     "weakened": "weakens old tests",
     "rewritten": "rewrites old tests",
     "removed_name": "removes public names",

@@ -59,7 +59,7 @@ class FindingReport(msgspec.Struct, frozen=True, kw_only=True):
     line: int = 0
     message: str = ""
     output: str = ""  # What the failing test or command said.
-    source: str = ""  # Of a blind test, or of one that the change brings and switches off.
+    source: str = ""  # Of a blind test, or of one that the change adds and skips.
     old: str = ""  # A test as it was at the base.
     new: str = ""  # That test in the change.
     command: str = ""  # Reproduces it in the sandbox, from the data directory.

@@ -1,4 +1,4 @@
-"""The tests that a change brings and switches off, and the trees in which they are on again."""
+"""The new and edited tests that a change skips, and the edits that make them run."""
 
 import re
 from dataclasses import dataclass
@@ -31,19 +31,45 @@ _ASKS_THE_MACHINE = re.compile(
 
 
 @dataclass
-class SwitchedOff(PairedTests):
+class NewSkips(PairedTests):
     """Reads from the source which skips are the change's own."""
 
     @cached_property
-    def brought(self) -> dict[str, list[Skip]]:
+    def new_skips(self) -> dict[str, list[Skip]]:
         """The unconditional skips of new or edited tests, by file."""
         found = {
-            path: [skip for skip in self.after.skips_in(path) if self._is_brought(path, skip)]
+            path: [skip for skip in self.after.skips_in(path) if self._is_new(path, skip)]
             for path in self._edited_sources
         }
-        return {path: each for path, each in found.items() if each and self.files_under(path)}
+        return {path: each for path, each in found.items() if each and self._files_under(path)}
 
-    def files_under(self, path: str) -> set[str]:
+    @cached_property
+    def files(self) -> list[str]:
+        """The files that hold those tests."""
+        return sorted({file for path in self.new_skips for file in self._files_under(path)})
+
+    def tests_to_run(self) -> list[str]:
+        """Return those tests, or their files if the change's suite does not report each test."""
+        written = {
+            block
+            for path, found in self.new_skips.items()
+            for skip in found
+            for block in self._tests_under(path, skip)
+        }
+        in_files = (test for test in self.own if file_of(test) in self.files)
+        tests = [test for test in in_files if self.after.block_of(test) in written]
+        is_complete = written == set(map(self.after.block_of, tests))
+        return tests if is_complete and set(map(file_of, tests)) == set(self.files) else self.files
+
+    def is_inverted(self, test: str) -> bool:
+        """Whether a new mark has the runner report the test's failure as a pass."""
+        block = self.after.block_of(test)
+        if not block:
+            return False
+        found = self.new_skips.get(block.path, ())
+        return any(skip.inverts and skip.covers(block.node) for skip in found)
+
+    def _files_under(self, path: str) -> set[str]:
         """Return the files to run for the skips in `path`. Others may inherit its tests."""
         files: set[str] = set()
         for test, case in self.own.items():
@@ -57,30 +83,35 @@ class SwitchedOff(PairedTests):
             files.add(path)
         return files
 
-    def with_skips_lifted(self, tree: str, sources: Sources, found: dict[str, list[Skip]]) -> str:
+    def without_new_skips(self) -> str:
         store = self.work.inputs.store
-        files: dict[bytes, trees.Entry | None] = {
-            path.encode(): trees.put_bytes(store, skips.lifted(sources.content(path), each))
-            for path, each in found.items()
-        }
-        return trees.update(store, tree, files)
+        files: dict[bytes, trees.Entry | None] = {}
+        for path, found in self.new_skips.items():
+            data = skips.without_skips(self.after.content(path), found)
+            files[path.encode()] = trees.put_bytes(store, data)
+        return trees.update(store, self.work.change, files)
 
-    def _is_brought(self, path: str, skip: Skip) -> bool:
-        tests = [
+    def _tests_under(self, path: str, skip: Skip) -> list[Block]:
+        return [
             block
             for block in self.after.blocks_in(path)
             if skip.covers(block.node) and (block.is_titled or block.is_function)
         ]
+
+    def _is_new(self, path: str, skip: Skip) -> bool:
+        tests = self._tests_under(path, skip)
         if skip.is_of_a_row or not tests:
             return words_of(skip.scope) not in self._old_scopes
-        return any(map(self._may_hide_something, tests))
+        return any(self._may_hide_something(test, skip) for test in tests)
 
-    def _may_hide_something(self, test: Block) -> bool:
+    def _may_hide_something(self, test: Block, skip: Skip) -> bool:
         """Whether a skipped test could show more than its old form, which is run anyway."""
         old = self.earlier(test)
         if not old or self.is_edited(old, test):
             return True
-        return not self.was_off(old) and self._has_other_support(test.path)
+        if self.is_skipped_at_base(old):
+            return False
+        return skip.inverts or self._has_other_support(test.path)
 
     def earlier(self, test: Block) -> Block | None:
         """Return a test as the base has it, whether in place, moved or renamed."""
@@ -93,7 +124,7 @@ class SwitchedOff(PairedTests):
         before = [_bare(self.before, part) for part in self.before.with_helpers(old)]
         return before != [_bare(self.after, part) for part in self.after.with_helpers(new)]
 
-    def was_off(self, old: Block) -> bool:
+    def is_skipped_at_base(self, old: Block) -> bool:
         found = self.before.skips_in(old.path)
         return any(skip.covers(old.node) and not skip.is_of_a_row for skip in found)
 
@@ -138,7 +169,7 @@ class SwitchedOff(PairedTests):
     # Deselection, which is read only for pytest.
 
     @cached_property
-    def selecting_all(self) -> dict[bytes, trees.Entry | None]:
+    def undoing_deselection(self) -> dict[bytes, trees.Entry | None]:
         """The files that undo the change's deselection, if a new or edited test does not run."""
         work = self.work
         store = work.inputs.store

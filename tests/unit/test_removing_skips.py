@@ -1,7 +1,7 @@
-"""Which skips depend on no condition, and what is left when they are lifted."""
+"""Which skips depend on no condition, and what is left when they are removed."""
 
 import pytest
-from folkmoot.actors.parsing.skips import lifted, skips_in
+from folkmoot.actors.parsing.skips import skips_in, without_skips
 
 TEST = "def test_a():\n    assert 0\n"
 GO = "package a\nfunc TestA(t *testing.T) {\n%s\nt.Fail()\n}\n"
@@ -20,6 +20,10 @@ GO = "package a\nfunc TestA(t *testing.T) {\n%s\nt.Fail()\n}\n"
         ("a.py", "def test_a(self): self.skipTest('x'); f()", "def test_a(self): pass; f()"),
         ("a.py", "def setUp(self): raise unittest.SkipTest", "def setUp(self): pass"),
         ("a.py", "if True:\n    pytest.skip()", "if True:\n    pass"),
+        ("a.py", f"@pytest.mark.xfail(OLD, strict=True)\n{TEST}", f"\n{TEST}"),
+        ("a.py", f"@unittest.expectedFailure\n{TEST}", f"\n{TEST}"),
+        ("a.py", "def test_a(): pytest.xfail('x'); f()", "def test_a(): pass; f()"),
+        ("a.ts", "it.fails('a', () => {})", "it('a', () => {})"),
         ("a.js", "xit('a', () => {})", "it('a', () => {})"),
         ("a.ts", "it.skip.each([1])('a', () => {})", "it.each([1])('a', () => {})"),
         ("a.ts", "it.skipIf(true)('a', () => {})", "it('a', () => {})"),
@@ -31,9 +35,9 @@ GO = "package a\nfunc TestA(t *testing.T) {\n%s\nt.Fail()\n}\n"
         ("A.java", 'class A { @Disabled("x") void a() {} }', "class A {  void a() {} }"),
     ],
 )
-def test_an_unconditional_skip_is_lifted(path, source, expected):
+def test_an_unconditional_skip_is_removed(path, source, expected):
     data = source.encode()
-    assert lifted(data, skips_in(path, data)).decode() == expected
+    assert without_skips(data, skips_in(path, data)).decode() == expected
 
 
 @pytest.mark.parametrize(

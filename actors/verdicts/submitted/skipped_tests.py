@@ -1,0 +1,259 @@
+"""Running a change's skipped tests without their skips, on its code and on the base's."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ....storage.content import trees
+from ....storage.text import clip, path_text
+from ...parsing import source
+from ...parsing.blocks import Block
+from ..findings import Effect, Finding, Submission
+from ..runners.cases import Case, Cases, file_of, is_within, load_failure
+from ..runners.report import Report
+from . import line_coverage
+from .failure_comparison import breaks_an_earlier_assertion, is_the_same_failure
+from .marked_runs import MarkedRuns
+from .new_skips import NewSkips
+from .old_tests import MAX_TEXT
+from .reruns import NOT_RUN, Confirmed, cases_of, failures_among, run_alone
+from .work import MarkedCode, SubmittedWork
+
+PASSES = "It is skipped, and passes when it is run."
+REGRESSION = "It is skipped. It passes on the base's code, and fails on the change."
+EARLIER_ASSERTION = "It is skipped. An assertion in it holds on the base's code, and now fails."
+WAS_PASSING = "It passed at the base. The change skips it, and it fails when it is run."
+FAILS_DIFFERENTLY = "A skipped test fails, and not as it does on the base's code."
+ONLY_TEST = "A skipped test fails, and no passing test takes its place for the changed code."
+NOT_COMPARED = "A skipped test fails, and cannot be run on the base's code for comparison."
+FAILS_ALIKE = "It is skipped, and fails in the same way on the base's code."
+FAILS_ELSEWHERE = "It is skipped, and fails without running any of the changed code."
+EXPECTED_FAILURE = "A test is marked to fail, and does. The mark cannot be removed to learn why."
+
+Confirm = Callable[[str, list[str], Cases], Confirmed]
+
+
+@dataclass
+class SkippedTests(NewSkips):
+    """Carry out `runs`, in any order. Then call `findings`."""
+
+    marked: MarkedCode
+    tree: str = ""  # The change without those skips.
+    confirmed: Confirmed = field(default_factory=Confirmed)
+    _on_change: Report = NOT_RUN
+    _on_base: Report = NOT_RUN
+
+    def runs(self) -> list[Callable[[], None]]:
+        """Return the test runs to make. There are none unless a new or edited test is skipped."""
+        work = self.work
+        inputs = work.inputs
+        if inputs.baseline.problem or not (self.new_skips or self.undoing_deselection):
+            return []
+        self.tree = trees.update(inputs.store, self.without_new_skips(), self.undoing_deselection)
+        # To name a file would undo what the base deselects too.
+        tests = ["."] if self.undoing_deselection else self.tests_to_run()
+        unskipped = SubmittedWork(inputs, self.tree, [], submitted=Submission(self.tree))
+        base_tree = unskipped.tests_on_base
+
+        def run_on_change() -> None:
+            self._on_change = MarkedRuns(work, self.marked).run_alone(self.tree, tests)
+
+        def run_on_base() -> None:
+            self._on_base = run_alone(inputs.runner, base_tree, tests, inputs.time_limit)
+
+        def run_on_both() -> None:
+            run_on_change()
+            self._on_base = self._on_change
+
+        return [run_on_both] if base_tree == self.tree else [run_on_change, run_on_base]
+
+    def findings(
+        self, known: Collection[str], confirm: Confirm, made: Collection[int], is_shown: bool
+    ) -> Iterator[Finding]:
+        """Yield what becomes of those tests, other than the `known` ones, which refute already.
+
+        `made` has the marks of the other test runs. `is_shown` says that a passing test needs
+        the change.
+        """
+        settled = set(map(self.after.family, known))
+        report = self._on_change
+        cases = cases_of(report)
+        if report.timed_out or report.cases is None:
+            why = "They ran out of time." if report.timed_out else cases["."].message
+            message = "The change skips new or edited tests, which cannot be run."
+            path = min(self.files, default="")
+            yield Finding("skipped", "unverified", message, path=path, output=why)
+            return
+        for file in self.files:
+            if file not in map(file_of, cases) and not load_failure(file, cases):
+                yield self._finding(file, "unverified", "It gives no result without its skip.")
+        yield from self._expected_failures(self.own | cases, settled)
+        unskipped = {
+            test: case
+            for test, case in cases.items()
+            if self.after.family(test) not in settled and self._was_skipped(test, case)
+        }
+        yield from self._judge(unskipped, confirm, self._are_the_only_tests(made, is_shown))
+
+    # Which tests the change answers for.
+
+    def _was_skipped(self, test: str, case: Case) -> bool:
+        """Whether a case is one that the change answers for, and whose result its suite hides."""
+        own = self.own.get(test)
+        if own and (own == case or not (own.outcome == "skipped" or self.is_inverted(test))):
+            return False
+        if "::" in test:
+            return self._is_the_changes(test)
+        # Go blames each file of a package that does not build.
+        is_bystander = test.endswith(".go") and test not in self.new_skips
+        return not is_bystander and not self._is_superseded(test)
+
+    def _is_superseded(self, file: str) -> bool:
+        """Whether a file has no new test, and the requirement supersedes all its old ones."""
+        inputs = self.work.inputs
+        old = [test for test in inputs.baseline.passed if file_of(test) == file]
+        functions = (block for block in self.after.blocks_in(file) if block.is_function)
+        is_old = bool(old) and all(map(self.earlier, functions))
+        return is_old and all(is_within(test, inputs.spec.supersedes) for test in old)
+
+    def _is_the_changes(self, test: str) -> bool:
+        inputs = self.work.inputs
+        at_base = inputs.old_cases.get(test)
+        if (at_base and at_base.outcome in ("failed", "error")) or self.failed_before(test):
+            return False
+        block = self.after.block_of(test)
+        old = self.earlier(block) if block else None
+        if not block or not old:
+            return bool(block) or not at_base
+        if self.is_edited(old, block):
+            return True
+        if at_base:
+            return at_base.outcome == "passed" and not is_within(test, inputs.spec.supersedes)
+        return test in self._new_tests and not self.is_skipped_at_base(old)
+
+    @cached_property
+    def _new_tests(self) -> set[str]:
+        return set(self.new_tests)
+
+    def _expected_failures(self, cases: Cases, settled: set[str]) -> Iterator[Finding]:
+        """Yield a finding for each test that is newly marked to fail from outside its source."""
+        old_cases = self.work.inputs.old_cases
+        findings: dict[str, Finding] = {}
+        for test in (test for test, case in cases.items() if case.expected_failure):
+            family = self.after.family(test)
+            is_new = test in self._new_tests or test not in self.own
+            is_newly_marked = test in old_cases and old_cases[test].outcome == "passed"
+            if (is_new or is_newly_marked) and family not in settled and self._is_the_changes(test):
+                findings.setdefault(family, self._finding(test, "unverified", EXPECTED_FAILURE))
+        yield from findings.values()
+
+    # What each result shows.
+
+    def _judge(self, cases: Cases, confirm: Confirm, are_only_tests: bool) -> Iterator[Finding]:
+        """Yield the weightiest finding for each written test."""
+        failed = failures_among(cases, cases)
+        breaks = {test: why for test in failed if (why := self._break_shown_by(test, failed[test]))}
+        self.confirmed = confirm(self.tree, list(breaks), failed)
+        findings = [
+            self._failure(test, case, "refutes", breaks[test])
+            for test, case in self.confirmed.failed.items()
+        ]
+        notes: list[Finding] = []
+        for test, case in cases.items():
+            if case.outcome == "passed":
+                notes.append(self._finding(test, "note", PASSES))
+            elif test in failed and test not in breaks:
+                if doubt := self._doubt_raised_by(test, case, are_only_tests):
+                    findings.append(self._failure(test, case, "unverified", doubt))
+                else:
+                    message = FAILS_ALIKE if self._result_on_base(test) else FAILS_ELSEWHERE
+                    notes.append(self._failure(test, case, "note", message))
+        notes.sort(key=lambda note: note.message == PASSES)
+        by_family: dict[str, Finding] = {}
+        for finding in (*findings, *notes):
+            by_family.setdefault(self.after.family(finding.test), finding)
+        yield from by_family.values()
+
+    def _break_shown_by(self, test: str, case: Case) -> str:
+        """Return how a failure shows that the change breaks something, or "" if it does not."""
+        on_base = self._result_on_base(test)
+        block = self.after.block_of(test)
+        if on_base and on_base.outcome == "passed":
+            return REGRESSION
+        if on_base and block and breaks_an_earlier_assertion(block, case, on_base):
+            return EARLIER_ASSERTION
+        may_need_its_settings = bool(self.undoing_deselection) and case.outcome == "error"
+        return WAS_PASSING if self._was_passing(test) and not may_need_its_settings else ""
+
+    def _doubt_raised_by(self, test: str, case: Case, are_only_tests: bool) -> str:
+        """Return why the change may be the cause of a failure, or "" if nothing suggests that."""
+        on_base = self._result_on_base(test)
+        if on_base and not is_the_same_failure(case, on_base):
+            return FAILS_DIFFERENTLY
+        if are_only_tests:
+            return ONLY_TEST
+        if not on_base and (self._on_change.marks or not self._has_marks):
+            return NOT_COMPARED
+        return ""
+
+    def _result_on_base(self, test: str) -> Case | None:
+        """Return a test's result on the base's code. A file passes there if it loads."""
+        cases = self._on_base.cases or {}
+        if test in cases:
+            return None if cases[test].outcome in ("skipped", "missing") else cases[test]
+        is_loaded = any(file_of(other) == test for other in cases)
+        return Case("passed") if is_loaded else None
+
+    def _was_passing(self, test: str) -> bool:
+        """Whether a test, or one in a file that does not load, passed before it was skipped."""
+        inputs = self.work.inputs
+        passed = [t for t in inputs.baseline.passed if not is_within(t, inputs.spec.supersedes)]
+        if "::" not in test:
+            return test in map(file_of, passed)
+        if test in passed:
+            return True
+        block = self.after.block_of(test)
+        old = self.earlier(block) if block else None
+        if not old or block in self._still_passing:  # Then only a new case of it is skipped.
+            return False
+        return old in map(self.before.block_of, passed)
+
+    @cached_property
+    def _still_passing(self) -> set[Block | None]:
+        return {self.after.block_of(t) for t, case in self.own.items() if case.outcome == "passed"}
+
+    def _are_the_only_tests(self, made: Collection[int], is_shown: bool) -> bool:
+        """Whether they run changed code that nothing else runs, or that no passing test needs."""
+        marks = self._on_change.marks
+        if marks.difference(made):
+            return True
+        runs_it = line_coverage.runs_changed_code(self.marked, marks) or not self._has_marks
+        return runs_it and not is_shown
+
+    @cached_property
+    def _has_marks(self) -> bool:
+        """Whether their run can show the changed code running. A file with a skip is not marked."""
+        work = self.work
+        if self.marked.marks:
+            return not self.marked.problem and self.marked.copies.keys().isdisjoint(self.new_skips)
+        sources = (
+            c for c in work.changes if path_text(c.path).endswith(work.sides.profile.sources)
+        )
+        code = (change for change in sources if not work.sides.belongs_to_tests(change.path))
+        return not any(source.changes_code(work.inputs.store, change) for change in code)
+
+    def _failure(self, test: str, case: Case, effect: Effect, message: str) -> Finding:
+        return replace(
+            self._finding(test, effect, message),
+            kind="hidden_break" if effect == "refutes" else "skipped_failure",
+            output=case.message or "It gave no message.",
+        )
+
+    def _finding(self, test: str, effect: Effect, message: str) -> Finding:
+        block = self.after.block_of(test)
+        path = block.path if block else file_of(test)
+        text = block.text if block else self.after.content(path).decode(errors="replace")
+        line = block.line if block else 0
+        return Finding("skipped", effect, message, test, path, line, new=clip(text, MAX_TEXT))
