@@ -23,7 +23,7 @@ _FILE_MARKS = {
     "py": b'__import__("pytest").skip("later", allow_module_level=True)\n',
     "go": b"//go:build ignore\n\n",
 }
-_SCRIPT_TEST = re.compile(rb"\b(it|test)(?=[.(])")
+_SCRIPT_TEST = re.compile(rb"(?<![\w.])(it|test)(?=\(|\.each)")
 _GO_IMPORT = re.compile(rb'(?m)^(?:import |\t)(?:(\w+) )?"(?:[^"\n]*/)?(\w+)"\n')
 
 
@@ -49,10 +49,15 @@ def hidden(work: SubmittedWork, tests: Iterable[str], way: Way) -> str:
             data = _without_unused_imports(data)
         files[path.encode()] = trees.put_bytes(store, data)
     for path in whole_files:
-        mark = _FILE_MARKS.get(path.rpartition(".")[2], b"")
-        skipped = trees.put_bytes(store, mark + sources.content(path))
+        skipped = trees.put_bytes(store, _skipped_file(path, sources.content(path)))
         files[path.encode()] = None if way == "deleted" else skipped
     return trees.update(store, work.tree, files)
+
+
+def _skipped_file(path: str, data: bytes) -> bytes:
+    if mark := _FILE_MARKS.get(path.rpartition(".")[2]):
+        return mark + data
+    return _SCRIPT_TEST.sub(rb"\1.skip", data)
 
 
 def _deletion(block: Block) -> Edit:

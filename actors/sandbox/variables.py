@@ -17,7 +17,6 @@ from .view import SYSTEM
 QUIET = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
-    "NO_COLOR": "1",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "EDITOR": "false",
