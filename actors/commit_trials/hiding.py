@@ -23,7 +23,7 @@ _FILE_MARKS = {
     "py": b'__import__("pytest").skip("later", allow_module_level=True)\n',
     "go": b"//go:build ignore\n\n",
 }
-_SCRIPT_TEST = re.compile(rb"(?<![\w.])(it|test)(?=\(|\.each)")
+_SCRIPT_TEST = re.compile(rb"(?<![\w.])(it|test)(?=\(|\.each|\.concurrent)")
 _GO_IMPORT = re.compile(rb'(?m)^(?:import |\t)(?:(\w+) )?"(?:[^"\n]*/)?(\w+)"\n')
 
 

@@ -133,6 +133,8 @@ class NewSkips(PairedTests):
         sides = self.work.sides
         if not all(sides.profile.is_test(change.path) for change in self.work.test_changes):
             return True
+        if _outside_blocks(self.before, path) != _outside_blocks(self.after, path):
+            return True
         kept = {_bare(self.after, block) for block in self.after.blocks_in(path)}
         return any(_bare(self.before, block) not in kept for block in self.before.blocks_in(path))
 
@@ -227,6 +229,18 @@ def _bare(sources: Sources, block: Block) -> Words:
     if block.names[-1] in words:
         words.remove(block.names[-1])
     return tuple(word for word in words if word not in ("self", "it", "test"))
+
+
+def _outside_blocks(sources: Sources, path: str) -> Words:
+    """Return a file's other words, such as the rows that it hands to a helper which makes tests."""
+    blocks = sources.blocks_in(path)
+    if not blocks:
+        return ()
+    root = blocks[0].node
+    while root.parent:
+        root = root.parent
+    nodes = {block.node for block in blocks}
+    return words_of(root, lambda node: node not in nodes)
 
 
 def _outside_functions(blocks: list[Block]) -> str:
