@@ -1,11 +1,13 @@
 """Folkmoot beside LangGraph, AutoGen core and git, in one run. Only the ratios mean anything.
 
-    pip install ".[bench]" && python tests/bench/peers.py [messages] [snapshots] [commands] [growth]
+    pip install ".[bench]" && python tests/bench/peers.py [PART...]
 
+The parts: hops, many_hops, round_trip, task_cpu, snapshots, commands, growth.
 It uses a service's own runtime, with the gate, the audit, metrics, ignore rules and disk sync on.
 """
 
 import asyncio
+import functools
 import operator
 import sqlite3
 import subprocess
@@ -33,6 +35,7 @@ from measuring import (
     timed,
 )
 from snapshots import snapshots
+from task_cpu import task_cpu
 
 
 class Rally(TypedDict):
@@ -87,21 +90,34 @@ async def with_autogen(pairs, hops):
     return time.perf_counter() - began
 
 
-def messages(work):
-    runtime = service(work / "messages")
-    players = Players(runtime)
+@functools.cache
+def warm_players(work):
+    players = Players(service(work / "messages"))
     players.play(256, 4)
+    return players
+
+
+def hops(work):
+    players = warm_players(work)
     times = by_turns(
         lambda _: timed(players.play, 16, 400) / 400,
         lambda n: langgraph(work / f"many{n}.sqlite", 16, 40) / 40,
     )
     ours, theirs = (16 / each for each in times)
     row("Durable hops, 16 conversations", ours, "LangGraph", theirs, "a second", ours / theirs)
+
+
+def many_hops(work):
+    players = warm_players(work)
     times = by_turns(
         lambda _: timed(players.play, 256, 40), lambda _: asyncio.run(with_autogen(256, 40))
     )
     ours, theirs = (256 * 40 / each for each in times)
     row("Durable hops, 256 conversations", ours, "AutoGen core", theirs, "a second", ours / theirs)
+
+
+def round_trip(work):
+    players = warm_players(work)
     ours, theirs = by_turns(
         lambda _: timed(players.play, 1, 2000),
         lambda n: 5 * langgraph(work / f"one{n}.sqlite", 1, 400),
@@ -127,6 +143,6 @@ def commands(work):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for part in (messages, snapshots, commands, growth):
+        for part in (hops, many_hops, round_trip, task_cpu, snapshots, commands, growth):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(Path(folder))
