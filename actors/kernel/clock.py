@@ -49,7 +49,8 @@ class Clock:
             number = next(self._numbers)
             self._calls[number] = call
             heapq.heappush(self._heap, _Alarm(time.monotonic() + seconds, number))
-            self._changed.notify()
+            if self._heap[0].number == number:  # Or else the thread wakes in time as it is.
+                self._changed.notify()
             return number
 
     def cancel(self, number: int) -> None:

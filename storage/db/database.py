@@ -264,6 +264,7 @@ class Table(Generic[T]):
 
     def __init__(self, name: str, record: type[T], *, cached: bool = False) -> None:
         self.name = name
+        self.record = record
         self.ALL[name] = self
         self._prefix = name.encode() + b":"
         self.decode: Callable[[bytes], T] = msgspec.msgpack.Decoder(record).decode

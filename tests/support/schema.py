@@ -134,7 +134,7 @@ def definitions():
 def tables():
     """The type of each table's records, by the table's name."""
     found = (value for value in definitions() if isinstance(value, database.Table))
-    return {table.name: table.decode.__self__.type for table in found}
+    return {table.name: table.record for table in found}
 
 
 def messages():
