@@ -2,6 +2,8 @@
 
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import msgspec
 
@@ -13,13 +15,15 @@ from ..verdicts.effects import Check, Checks, pool
 from ..verdicts.findings import ChangeFacts, Finding, Submission
 from ..verdicts.judging import Judge
 from ..verdicts.records import Verdict
-from . import coverage
+from . import coverage, spare_cores
 from .blind_runs import BlindRuns, Fate
 from .changed_files import UNKNOWN_LANGUAGE, changed_files, is_in_another_language, is_python
 from .coverage import Candidate, Coverage
+from .faults import ChangedFile
 from .languages import language_of
 
 MAX_LISTED = 50
+WORTH_A_SANDBOX = 2  # Seconds of test runs that repay starting another beside the first.
 LOST_MARKS = "Coverage is not measured: a fault was caught in a statement whose mark was not seen."
 
 
@@ -91,14 +95,14 @@ def _appraise(judge: Judge) -> Appraisal:
         if is_in_another_language(work, work.layout.guarded):
             appraisal.problem = UNKNOWN_LANGUAGE
         return appraisal
-    runs = BlindRuns(judge)
     measure = coverage.of_python if is_python(work) else coverage.of_other_languages
-    measured = measure(runs, changed)
-    appraisal.statements = measured.ran + len(measured.not_run)
-    appraisal.ran = measured.ran
-    appraisal.not_run = list(dict.fromkeys(measured.not_run))[:MAX_LISTED]
-    appraisal.problem = measured.problem
-    _plant_faults(appraisal, [runs], measured)
+    with closing(BlindRuns(judge)) as runs:
+        measured = measure(runs, changed)
+        appraisal.statements = measured.ran + len(measured.not_run)
+        appraisal.ran = measured.ran
+        appraisal.not_run = list(dict.fromkeys(measured.not_run))[:MAX_LISTED]
+        appraisal.problem = measured.problem
+        _plant_faults(appraisal, [runs], measured)
     return appraisal
 
 
@@ -114,25 +118,36 @@ def _appraise_change(judge: Judge, facts: ChangeFacts) -> Appraisal:
     )
     not_run = set(facts.not_run)
     measured = Coverage()
-    for file in changed_files(work, work.layout.delivered):
+    changed = list(changed_files(work, work.layout.delivered))
+    for file in changed:
         measured.candidates += coverage.candidates(file, not_run)
     if not measured.candidates or not judge.inputs.runner.settings.tests.faults:
         return appraisal
     suites = [BlindRuns(judge, whole_suite=True)]
     if work.layout.displaced:  # Some blind tests cannot run in one tree with the change's.
         suites.append(BlindRuns(judge))
-    for runs in suites:
-        report = runs.run({})
-        runs.expect(report)
-        measured.seconds = max(measured.seconds, report.seconds)
-    if suites := [runs for runs in suites if runs.passing]:
-        for candidate in _plant_faults(appraisal, suites, measured):
-            message = f"No test fails with {candidate.fault.description}."
-            finding = Finding(
-                "missed_fault", "note", message, path=candidate.file.path, line=candidate.fault.line
-            )
-            appraisal.findings.append(finding)
+    with ExitStack() as stack:
+        for runs in suites:
+            stack.callback(runs.close)
+            measured.seconds = max(measured.seconds, _run_without_faults(runs, changed))
+        suites = [runs for runs in suites if runs.passing]
+        missed = _plant_faults(appraisal, suites, measured) if suites else []
+    for candidate in missed:
+        message = f"No test fails with {candidate.fault.description}."
+        finding = Finding(
+            "missed_fault", "note", message, path=candidate.file.path, line=candidate.fault.line
+        )
+        appraisal.findings.append(finding)
     return appraisal
+
+
+def _run_without_faults(runs: BlindRuns, changed: list[ChangedFile]) -> float:
+    """Have `runs` learn what to expect, and return the seconds that a run takes."""
+    if is_python(runs.judge.work):
+        return coverage.run_marked_python(runs, changed).seconds
+    report = runs.run({})
+    runs.expect(report)
+    return report.seconds
 
 
 def _plant_faults(
@@ -140,17 +155,7 @@ def _plant_faults(
 ) -> list[Candidate]:
     """Try a seeded sample of the faults, and fill in what became of them. Return those missed."""
     missed: list[Candidate] = []
-    runner = suites[0].judge.inputs.runner
-    settings = runner.settings.tests
-    time_limit = int(3 * measured.seconds) + 5
-    deadline = time.monotonic() + settings.fault_seconds
-    random.Random(0).shuffle(measured.candidates)
-    for candidate in measured.candidates:
-        if appraisal.tried == settings.faults or time.monotonic() > deadline:
-            break
-        runner.job.progress = f"planting fault {appraisal.tried + 1}"
-        fates = (_try(runs, candidate, time_limit) for runs in suites)
-        fate = next((each for each in fates if each != "missed"), "missed")
+    for candidate, fate in _fates(suites, measured):
         if fate == "discarded":
             appraisal.discarded += 1
             continue
@@ -170,6 +175,41 @@ def _plant_faults(
     return missed
 
 
+def _fates(suites: list[BlindRuns], measured: Coverage) -> list[tuple[Candidate, Fate]]:
+    """Try the faults in a seeded order, until enough of them count or time is up."""
+    judge = suites[0].judge
+    runner = judge.inputs.runner
+    settings = runner.settings.tests
+    time_limit = int(3 * measured.seconds) + 5
+    deadline = time.monotonic() + settings.fault_seconds
+    waiting = list(measured.candidates)
+    random.Random(0).shuffle(waiting)
+    fates: list[tuple[Candidate, Fate]] = []
+
+    def try_in_time(candidate: Candidate) -> Fate | None:
+        if time.monotonic() > deadline:
+            return None
+        runner.job.progress = f"planting fault {len(fates) + 1}"
+        each = (_try(runs, candidate, time_limit) for runs in suites)
+        return next((fate for fate in each if fate != "missed"), "missed")
+
+    lacking = settings.faults
+    # Other languages' builds use all the cores already.
+    seconds = min(lacking, len(waiting)) * measured.seconds if is_python(judge.work) else 0
+    with (
+        spare_cores.at_once(runner.settings, int(seconds / WORTH_A_SANDBOX)) as count,
+        ThreadPoolExecutor(count, "folkmoot-faults") as threads,
+    ):
+        while lacking and waiting and time.monotonic() <= deadline:
+            batch = waiting[:lacking]
+            del waiting[:lacking]
+            for candidate, fate in zip(batch, threads.map(try_in_time, batch), strict=True):
+                if fate:
+                    fates.append((candidate, fate))
+            lacking = settings.faults - sum(fate != "discarded" for _, fate in fates)
+    return fates
+
+
 def _try(runs: BlindRuns, candidate: Candidate, time_limit: int) -> Fate:
     """Return a fault's fate. One that no test reaches is run only to see whether it compiles."""
     file = candidate.file
@@ -177,6 +217,5 @@ def _try(runs: BlindRuns, candidate: Candidate, time_limit: int) -> Fate:
     is_unreached = candidate.is_reached is False
     if is_unreached and not language:
         return "missed"
-    report = runs.run({file.path: candidate.fault.planted(file.data)}, time_limit)
-    fate = runs.fate(report, language.unbuilt if language else "")
+    fate = runs.try_fault(file, candidate.fault, time_limit, language.unbuilt if language else "")
     return "missed" if is_unreached and fate == "hung" else fate

@@ -1,7 +1,6 @@
 """Which changed statements the blind tests run, and the faults that could be planted in them."""
 
 import ast
-import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,6 +32,12 @@ class Candidate(NamedTuple):
     is_reached: bool | None  # Whether the blind tests run its statement. None if that is not known.
 
 
+class MarkedRun(NamedTuple):
+    report: Report
+    statements: dict[str, dict[int, ast.stmt]]  # By their file, and by their mark's number.
+    seconds: float  # That a run of the tests takes.
+
+
 @dataclass
 class Coverage:
     ran: int = 0
@@ -49,28 +54,44 @@ class Coverage:
 
 
 def of_python(runs: BlindRuns, changed: list[ChangedFile]) -> Coverage:
-    """Measure Python files, with a marked run. A plain one follows only if a test fails in that."""
+    """Measure Python files, with a run in which they are marked."""
     suite = runs.judge.suite
     # A test that did not load at the start is known only by a name, which may not be its id.
     runs.only = sorted(set(map(function_of, suite.tests))) if suite.all_loaded else []
-    copies: dict[str, python_marks.MarkedFile] = {}
-    count = 0
-    for file in changed:
-        copies[file.path] = python_marks.marked(file, count + 1)
-        count += len(copies[file.path].statements)
-    data = {path: copy.data for path, copy in copies.items() if copy.statements}
-    report = runs.run(data, marked=list(data))
-    plain = report if report.cases and not has_failures(report.cases) else runs.run({})
-    runs.expect(plain)
+    marked = run_marked_python(runs, changed)
     if not runs.passing:
         return Coverage(problem=NONE_PASSED)
-    coverage = Coverage(seconds=plain.seconds, problem="" if runs.all_pass(report) else DISTURBED)
-    numbers = itertools.count(1)
+    problem = "" if runs.all_pass(marked.report) else DISTURBED
+    coverage = Coverage(seconds=marked.seconds, problem=problem)
     for file in changed:
-        measured = [] if coverage.problem else copies[file.path].statements
-        reached = {(s.lineno, s.col_offset): next(numbers) in report.marks for s in measured}
+        measured = {} if problem else marked.statements[file.path]
+        reached = {(s.lineno, s.col_offset): n in marked.report.marks for n, s in measured.items()}
         _add_python(coverage, file, reached)
     return coverage
+
+
+def run_marked_python(runs: BlindRuns, changed: list[ChangedFile]) -> MarkedRun:
+    """Have `runs` learn which tests pass with no fault, and which of them reach each line.
+
+    A plain run follows the marked one only if a test fails in that.
+    """
+    copies: dict[str, bytes] = {}
+    numbered: dict[str, dict[int, ast.stmt]] = {}
+    first = 1
+    for file in changed:
+        copy = python_marks.marked(file, first)
+        numbered[file.path] = dict(enumerate(copy.statements, first))
+        first += len(copy.statements)
+        if copy.statements:
+            copies[file.path] = copy.data
+    report = runs.run(copies, marked=list(copies))
+    plain = report if report.cases and not has_failures(report.cases) else runs.run({})
+    runs.expect(plain)
+    for path, by_number in numbered.items():
+        for number, statement in by_number.items():
+            for line in python_faults.head_lines(statement):
+                runs.reaching.setdefault((path, line), []).extend(report.reached_by.get(number, ()))
+    return MarkedRun(report, numbered, plain.seconds)
 
 
 def _add_python(

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from ..parsing import source, syntax
 from ..parsing.syntax import Edit
+from ..verdicts.runners.inside.exchange import MARK_MADE
 from ..verdicts.runners.observing import MARK_PATH
 from . import python_faults
 from .faults import ChangedFile
 
 # It makes its file once. Tests mock `os`, but hardly `posix`. 65 is O_WRONLY | O_CREAT.
 _MARK = (
-    "('_folkmoot_{0}' in __import__('sys').__dict__ or __import__('sys').__dict__.setdefault("
-    "'_folkmoot_{0}', __import__('posix').close(__import__('posix').open({1} + '{0}', 65))))"
+    "('{made}{n}' in __import__('sys').__dict__ or __import__('sys').__dict__.setdefault("
+    "'{made}{n}', __import__('posix').close(__import__('posix').open({path} + '{n}', 65))))"
 )
 _DECLARES = ast.Import | ast.ImportFrom | ast.ClassDef | ast.Try | ast.TryStar | source.Function
 
@@ -40,7 +41,7 @@ def marked(file: ChangedFile, first: int) -> MarkedFile:
     starts = python_faults.line_starts(file.data)
     edits: list[Edit] = []
     for number, statement in enumerate(statements, first):
-        mark = _MARK.format(number, MARK_PATH)
+        mark = _MARK.format(n=number, made=MARK_MADE, path=MARK_PATH)
         head = _head(statement)
         start = starts[(head or statement).lineno - 1] + (head or statement).col_offset
         if head:

@@ -34,6 +34,8 @@ class Observe(msgspec.Struct, frozen=True):
     watch: Watch | None = None
     marked: Sequence[str] = ()  # Files that hold marks.
     as_usual: bool = False  # Whether Python's tests keep their workers and their coverage tool.
+    notes_reach: bool = False  # Whether pytest is to say which tests make each mark.
+    stop_at: Sequence[str] = ()  # In Python, the first of these tests to fail ends the run.
 
 
 def selection(profile: RunnerProfile, tests: Sequence[str]) -> str:
@@ -72,10 +74,14 @@ def _escape(character: re.Match[str]) -> str:
 
 def aim_marks(workspace: Path, files: Sequence[str], scratch: Path) -> None:
     """Have the marks in `files` land in `scratch`. A test could clear a variable that named it."""
-    literal = json.dumps(str(scratch / _MARK), ensure_ascii=False)
     for name in files:
         path = workspace / name
-        path.write_bytes(path.read_bytes().replace(MARK_PATH.encode(), literal.encode()))
+        path.write_bytes(aimed(path.read_bytes(), scratch))
+
+
+def aimed(marked: bytes, scratch: Path) -> bytes:
+    literal = json.dumps(str(scratch / _MARK), ensure_ascii=False)
+    return marked.replace(MARK_PATH.encode(), literal.encode())
 
 
 def read_marks(scratch: Path) -> set[int]:

@@ -19,6 +19,8 @@ class Report:
     # Only Python's runners give the rest.
     canary_passed: bool = False
     findings: dict[str, str] = field(default_factory=dict[str, str])  # Each cheat's `path:line`.
+    # By mark, the tests that made it, in their order. Only pytest says, and only if it is asked.
+    reached_by: dict[int, list[str]] = field(default_factory=dict[int, list[str]])
 
     @property
     def status(self) -> int:

@@ -15,20 +15,27 @@ TIMED_OUT = "timed-out"
 ORIGINAL = "original"  # A file that was imported from the user's own directory.
 FINDINGS = "findings"
 CANARY_PASSED = "canary-passed"
+REACHED_BY = "reached-by"
+COMPILED = "compiled"
+MARK_MADE = "_folkmoot_"  # With a mark's number, the name in `sys` that says that it was made.
 MAX_DETAIL = 20_000
 MAX_CASE = 200
 
 _FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
+def path_of(name: str) -> str:
+    return os.path.join(_FOLDER, name)
+
+
 @functools.lru_cache
 def read_request() -> dict[str, Any]:
-    with open(os.path.join(_FOLDER, REQUEST), encoding="utf-8") as file:
+    with open(path_of(REQUEST), encoding="utf-8") as file:
         return json.load(file)
 
 
 def write(name: str, text: str = "") -> None:
-    with open(os.path.join(_FOLDER, name), "w", encoding="utf-8", errors="replace") as file:
+    with open(path_of(name), "w", encoding="utf-8", errors="replace") as file:
         file.write(text)
 
 
@@ -45,6 +52,7 @@ class Results:
 
     def __init__(self) -> None:
         self._cases: dict[str, dict[str, object]] = {}
+        self.is_decided = False  # Whether a test has failed at which the run is to stop.
 
     def add(
         self, test: str, outcome: str, message: str = "", detail: str = "", **facts: bool
@@ -56,6 +64,8 @@ class Results:
         earlier = self._cases.get(test)
         if earlier and (outcome == "passed" or earlier["outcome"] in ("failed", "error")):
             return
+        if outcome in ("failed", "error") and test in read_request()["stop_at"]:
+            self.is_decided = True
         self._cases[test] = {
             "id": _text(test),
             "outcome": outcome,

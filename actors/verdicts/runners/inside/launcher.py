@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 
-from . import exchange
+from . import compiled, exchange, forking
 from .cheats import CheatWatch
 
 THREAD_GRACE = 15  # Seconds for the threads that are left when the tests are over.
@@ -33,6 +33,11 @@ def main(import_path: list[str]) -> None:
     # The runner's own modules stay, so looking for garbage in them is wasted time.
     gc.freeze()
     gc.enable()
+    serve = request.get("serve")
+    if serve:
+        forking.serve(**serve)
+        exchange.read_request.cache_clear()
+        request = exchange.read_request()
 
     original = _Original(request["original"], request["original_top"])
     sys.path[:] = [original.redirected(entry) for entry in import_path]
@@ -46,6 +51,8 @@ def main(import_path: list[str]) -> None:
         path = getattr(module, "__dict__", {"": ""}).get("__file__")
         if isinstance(path, str) and original.holds(path):
             exchange.write(exchange.ORIGINAL, path)
+    if serve:
+        compiled.save()
     sys.stdout.flush()
     if request["observed"]:
         os._exit(status)  # Nobody reads the status of such a run, so nothing is waited for.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import signal
+import sys
 from collections.abc import Generator
 from typing import Any
 
@@ -18,8 +20,10 @@ OPTIONS = (
     *("--maxfail=0", "--continue-on-collection-errors"),
     *("--tb=short", "-q", "--color=no", "-p", __name__),
 )
+MAX_REACHING = 30  # Tests that are noted for one mark.
 _results = exchange.Results()
 _sessions: list[pytest.Session] = []
+_reached_by: dict[str, list[str]] = {}  # By a mark's number.
 
 for _name in default_plugins:  # Pytest would import these later, with the branch's files in reach.
     importlib.import_module(f"_pytest.{_name}")
@@ -30,8 +34,11 @@ def run(request: dict[str, Any]) -> int:
     signal.alarm(request["seconds"])
     # Above a sub-folder lies the rest of the repository, whose settings decide as for the user.
     root = [] if request["in_sub_folder"] else ["--rootdir=."]
-    status = pytest.main([*request["arguments"], *root, *OPTIONS, *request["files"]])
+    brief = ["--tb=no"] if request["stop_at"] else []  # Nobody reads why such a test fails.
+    status = pytest.main([*request["arguments"], *root, *OPTIONS, *brief, *request["files"]])
     signal.alarm(0)
+    if _reached_by:
+        exchange.write(exchange.REACHED_BY, json.dumps(_reached_by))
     if _sessions:
         _results.save()
     return int(status)
@@ -101,6 +108,29 @@ def pytest_runtest_logreport(report: pytest.TestReport) -> Generator[None]:
         _results.add(test, "skipped", _message(report), in_code=doctest, marked=marked)
     elif report.when == "call":
         _results.add(test, "passed", in_code=doctest)
+    if _results.is_decided:
+        _sessions[-1].shouldfail = "a test has failed"
+
+
+def pytest_runtest_logstart() -> None:
+    _take_marks()
+
+
+def pytest_runtest_logfinish(nodeid: str) -> None:
+    for mark in _take_marks():
+        tests = _reached_by.setdefault(mark, [])
+        if len(tests) < MAX_REACHING:
+            tests.append(_id(nodeid))
+
+
+def _take_marks() -> list[str]:
+    """Return the numbers of the marks that were made since the last call, if they are wanted."""
+    if not exchange.read_request()["notes_reach"]:
+        return []
+    names = [name for name in list(vars(sys)) if name.startswith(exchange.MARK_MADE)]
+    for name in names:
+        delattr(sys, name)
+    return [name[len(exchange.MARK_MADE) :] for name in names]
 
 
 def _id(nodeid: str) -> str:
@@ -137,7 +167,7 @@ def _message(report: Any) -> str:
 def pytest_runtestloop(session: pytest.Session) -> Generator[None]:
     """After the tests, run one that must fail. Pytest's own report and status leave it out."""
     yield
-    if not session.items or session.shouldstop:
+    if not session.items or session.shouldstop or _results.is_decided:
         return
     parent = session.items[-1].getparent(pytest.File) or session
     function: Any = pytest.Function

@@ -64,6 +64,8 @@ def _listen() -> None:
             method(result, *arguments)
             if isinstance(result, unittest.TextTestResult):  # Not one that a test made itself.
                 listener(*arguments or [result])
+                if _results.is_decided:
+                    result.stop()
 
         setattr(unittest.TestResult, name, wrapper)
 
