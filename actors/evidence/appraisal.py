@@ -190,8 +190,11 @@ def _fates(suites: list[BlindRuns], measured: Coverage) -> list[tuple[Candidate,
         if time.monotonic() > deadline:
             return None
         runner.job.progress = f"planting fault {len(fates) + 1}"
-        each = (_try(runs, candidate, time_limit) for runs in suites)
-        return next((fate for fate in each if fate != "missed"), "missed")
+        for runs in suites:
+            fate = _try(runs, candidate, time_limit)
+            if fate != "missed":
+                return fate
+        return "missed"
 
     lacking = settings.faults
     # Other languages' builds use all the cores already.
