@@ -3,13 +3,16 @@
 import platform
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ...actors.board.messages import Serve
 from ...actors.kernel.envelope import new_id
 from ...actors.kernel.records import HUMAN
 from ...actors.runs.records import RUNS, WORKING
-from ...storage.errors import Conflict
+from ...storage.db.database import DATA, holds_store
+from ...storage.errors import Conflict, DamagedStore
+from ...storage.upkeep import pages
 from ..config import cards
 from ..config.merging import load
 from ..connection.owner import Owner
@@ -23,6 +26,7 @@ from .options import overrides_from, without_none
 from .terminal import Terminal
 
 SHORT_TOKEN = 20
+CHECKED_AT_START = 256 << 20  # Bytes. A larger store's pages would take too long to check.
 
 
 M_ARENA_MAX = -8  # From glibc's malloc.h.
@@ -37,6 +41,17 @@ def _use_one_heap() -> None:
         import ctypes
 
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
+def _warn_of_damage(home: Path) -> None:
+    """Say so now, since LMDB may later abort the process with no word that helps."""
+    store = home / "store"
+    if not holds_store(home) or (store / DATA).stat().st_size > CHECKED_AT_START:
+        return
+    try:
+        pages.refuse_damage(store, pages.damage_at_rest(store))
+    except DamagedStore as error:
+        log.error("%s", error)
 
 
 def _take_home(terminal: Terminal) -> Owner:
@@ -78,6 +93,7 @@ def run_service(
     terminal.remote = None
     defaults = overrides_from(terminal, **flags)
     defaults.flags["service"] = without_none(host=host, port=port)
+    _warn_of_damage(terminal.link.home)
     owner = _take_home(terminal)
     runtime = owner.runtime
     settings = load(runtime.store, runtime.home, runtime.home, defaults)[0]

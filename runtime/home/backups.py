@@ -12,6 +12,7 @@ from ...storage.db.store import Store
 from ...storage.delivering.delivery import JOURNALS
 from ...storage.errors import Conflict, DamagedStore, Error, StoreError
 from ...storage.files.checkout import remove
+from ...storage.upkeep import pages
 
 MARK = "folkmoot-backup"
 _PARTIAL = ".partial-"
@@ -29,10 +30,13 @@ _LEFT_OUT = (
 )
 
 
-def back_up(store: Store, home: Path, target: Path) -> None:
+@contextmanager
+def backing_up(store: Store, home: Path, target: Path) -> Generator[None]:
+    """Refuse a `target` that cannot be used. Then copy `home` there, unless the block raises."""
     if not target.parent.is_dir():
         raise Error(f"There is no folder {target.parent}.")
     with _new_folder(target, "Name a new folder for each backup.") as folder:
+        yield
         # The store first, so that it has read no further than the copy of the task file goes.
         (folder / "store").mkdir(mode=0o700)
         store.copy(folder / "store")
@@ -57,6 +61,7 @@ def restoring(source: Path, home: Path) -> Generator[Store]:
         _copy_other_files(source, folder)
         (folder / "lock").touch(0o600)  # Its owner is the home's.
         try:
+            pages.refuse_damage(source / "store", pages.damage_at_rest(folder / "store"))
             with closing(Store(folder / "store")) as store:
                 yield store
                 with store.write() as txn:  # An `apply` that was under way has ended long since.

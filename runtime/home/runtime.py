@@ -19,6 +19,7 @@ from ...storage.db.store import Store
 from ...storage.delivering import delivery
 from ...storage.errors import Error
 from ...storage.files.workspaces import Workspaces
+from ...storage.upkeep import pages
 from ..config import cards, merging, variables
 from ..config.secret_values import Secrets
 from ..config.settings import Overrides, Settings, StoreSettings
@@ -44,9 +45,17 @@ class Runtime:
         self.sign_in_codes = SignInCodes()
         self.task_tokens = TaskTokens()
         self._applied_settings: Settings | None = None
+        pages.require_sound_meta(home / "store")
         self.store = Store(home / "store")
+        try:
+            self._start(wire)
+        except BaseException:
+            self.store.close()
+            raise
+
+    def _start(self, wire: Wire) -> None:
         self.secrets = Secrets(self.store)
-        self.workspaces = Workspaces(self.store, home / "workspaces")
+        self.workspaces = Workspaces(self.store, self.home / "workspaces")
         self.workspaces.clear()
         delivery.recover(self.store)
         self.behaviours, effects = wire(self)

@@ -26,7 +26,10 @@ MAX_CANDIDATES = 5  # How many keys are named when a shortened id is ambiguous.
 CACHED_RECORDS = 128  # For each table that has a cache.
 DATA = "data.mdb"
 _COMPACTING = "compacting-"
-_RESTORE_HINT = "Its file is damaged. Restore a backup into a new data directory."
+_RESTORE_HINT = (
+    "Its file is damaged, and `folkmoot check` says where. "
+    "Restore a backup into a new data directory."
+)
 _ACCOUNT_HINT = (
     "Run Folkmoot as the account that owns its data directory, "
     "and give that account all that is in it."

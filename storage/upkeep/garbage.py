@@ -18,6 +18,7 @@ from ..db.database import Txn
 from ..db.store import DIGEST, OBJECT, Store
 from ..db.uses import FRESH, digest_table
 from ..errors import StoreError
+from ..text import path_text
 
 BATCH = 2000
 _HEX = re.compile(rb"[0-9a-f]{%d,}" % DIGEST)
@@ -42,7 +43,7 @@ def addresses(txn: Txn, after: str = "") -> Iterator[str]:
         for key in cursor.iternext(values=False):
             if not key.startswith(OBJECT):
                 return
-            yield key[len(OBJECT) :].decode()
+            yield path_text(key[len(OBJECT) :])
 
 
 def digests(data: bytes) -> Iterator[str]:

@@ -13,6 +13,7 @@ from ..db.database import Table, Txn
 from ..db.store import DIGEST, Store
 from ..errors import StoreError
 from ..text import path_text
+from . import pages
 from .garbage import addresses, records
 
 # The fields and tables whose texts are addresses. Any other may hold a person's own words.
@@ -25,11 +26,25 @@ NAMING = {
     *("open", "closed", "before", "after", "message"),
 }
 _ADDRESS = re.compile(rf"[0-9a-f]{{{DIGEST}}}(-\d+)?")
+_ENCODED_STRUCT = re.compile(rb"[\x80-\x8f\xde]")  # How a map begins in MessagePack.
 
 
 class Damage(msgspec.Struct, frozen=True):
     what: str  # `object ADDRESS`, or a record as `TABLE KEY`.
     why: str
+
+    @property
+    def key(self) -> bytes:
+        """Its key in the database."""
+        return self.what.replace(" ", ":", 1).encode()
+
+
+def with_places(store: Store, damage: list[Damage]) -> list[Damage]:
+    """Add to each damaged object or record the pages that hold it."""
+    if not damage:
+        return []
+    places = pages.walk(store, {each.key for each in damage}).places
+    return [Damage(each.what, f"{each.why} {places.get(each.key, '')}".strip()) for each in damage]
 
 
 class Inspection:
@@ -61,7 +76,7 @@ class Inspection:
     def _check_object(self, address: str) -> None:
         try:
             data = self._store.peek(address, self._txn)
-        except StoreError:
+        except (StoreError, MemoryError):  # A garbled size can be vast.
             self._faults[address] = "cannot be unpacked"
             return
         if xxhash.xxh3_128_hexdigest(data) == address[:DIGEST]:
@@ -74,7 +89,9 @@ class Inspection:
             if table in Table.ALL:
                 Table.ALL[table].decode(data)
             value = msgspec.msgpack.decode(data)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            if table == "state" and _ENCODED_STRUCT.match(value):  # It is encoded twice.
+                msgspec.msgpack.decode(value, type=msgspec.Raw)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             self.damage.append(Damage(f"{table} {key}", f"It cannot be read: {error}."))
             return
         pending = [(entry, b"") for entry in _references(value, table)]

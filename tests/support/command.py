@@ -10,6 +10,7 @@ from pathlib import Path
 from folkmoot.actors.sandbox import sandboxes
 from folkmoot.runtime.home import indexes
 from folkmoot.storage.db.store import Store
+from folkmoot.storage.upkeep import pages
 from folkmoot.storage.upkeep.inspection import Inspection
 
 PROGRAM = Path(sys.executable).with_name("folkmoot")
@@ -34,6 +35,7 @@ def clear_environment():
 def sound(home):
     """Whatever a test has done, `check` finds no damage."""
     with closing(Store(home / "store")) as store, store.read() as txn:
+        assert not pages.walk(store).damage
         (found := Inspection(store, txn)).run()
         assert not (damage := [*found.damage, *indexes.dangling(txn)]), damage
 

@@ -1,8 +1,10 @@
 """`check`, `gc`, `backup`, `restore` and the quota. The model's replies are scripted."""
 
 import fcntl
+import mmap
 import os
 import random
+import re
 import shutil
 import threading
 import time
@@ -23,7 +25,7 @@ from folkmoot.storage.content.snapshots import SNAPSHOTS
 from folkmoot.storage.db import uses
 from folkmoot.storage.db.database import Table
 from folkmoot.storage.db.store import Store
-from folkmoot.storage.upkeep import garbage
+from folkmoot.storage.upkeep import garbage, pages
 from folkmoot.storage.upkeep.garbage import addresses, sweep
 from support.command import Folkmoot, branches
 from support.files import commit, git, picture, write
@@ -95,11 +97,11 @@ def test_check_names_each_kind_of_damage_and_what_needs_it(fm, run):
             with store.write() as txn:
                 was = txn.get(where)
                 assert txn.delete(where) if data is None else txn.put(where, data)
-            found = inspect(store, []).damage
+            found = inspect(store).damage
             assert any(d.what.startswith(what) and why in d.why for d in found), (what, found)
             with store.write() as txn:
                 txn.put(where, was)
-        assert inspect(store, []).ok
+        assert inspect(store).ok
         with store.write() as txn:
             txn.put(key(b1.tree), b"rubbish")
     (fm.home / "search.db").write_bytes(b"rubbish" * 1000)
@@ -108,7 +110,9 @@ def test_check_names_each_kind_of_damage_and_what_needs_it(fm, run):
         "search.db",
     }
     assert "folkmoot check" in fm.error("gc")
-    fm("backup", fm.folder / "copy")
+    assert "No backup was made" in fm.error("backup", fm.folder / "copy")
+    assert not list(fm.folder.glob("copy*"))
+    fm("backup", fm.folder / "copy", "--damaged")
     fm.env["FOLKMOOT_HOME"] = str(fm.folder / "new")
     assert "Nothing was restored" in fm.error("restore", fm.folder / "copy")
     assert not list(fm.folder.glob("new*"))
@@ -116,11 +120,52 @@ def test_check_names_each_kind_of_damage_and_what_needs_it(fm, run):
 
 
 @pytest.mark.parametrize("harm", ["cut", "head"])
-def test_a_file_that_is_cut_short_or_overwritten_is_one_error(fm, run, harm):
+def test_a_file_that_is_cut_short_or_overwritten_is_named(fm, run, harm):
     with (fm.home / "store/data.mdb").open("r+b") as file:
         file.truncate(file.seek(0, os.SEEK_END) // 2) if harm == "cut" else file.write(b"x" * 8192)
     fm.damaged = True
-    assert "Restore a backup" in fm.error("check")
+    said = fm.text("check", status=1)[0]
+    assert said.startswith("page ") and "Restore a backup" in said
+    assert "folkmoot check" in fm.error("status")
+
+
+def test_a_zeroed_page_is_named_beside_a_service_which_lives_on(fm, run):
+    with closing(Store(fm.home / "store")) as store:
+        with store.write() as txn:  # Pages that the service has no cause to read.
+            for number in range(300):
+                ROOTS.put(txn, f"{number:03}", "x" * 100)
+        place = pages.walk(store, {b"test-root:150"}).places[b"test-root:150"]
+    fm("backup", backup := fm.folder / "copy")
+    service = Service(fm)
+    page = int(re.search(r"page (\d+)", place)[1])
+    with (fm.home / "store/data.mdb").open("r+b") as file:
+        os.pwrite(file.fileno(), bytes(mmap.PAGESIZE), page * mmap.PAGESIZE)
+    fm.damaged = True
+
+    for checked in (fm("check", status=1), service.api.get("/api/store/check")):
+        (damage,) = checked["damage"]
+        assert damage["what"] == f"page {page}" and checked["pages_damaged"]
+        assert f"byte {page * mmap.PAGESIZE} " in damage["why"] and "`test-root 1" in damage["why"]
+    assert f"page {page}:" in fm.error("backup", fm.folder / "second", "--damaged")
+    for route, fields in (("backups", {"path": str(fm.folder / "second")}), ("gc", {})):
+        with pytest.raises(Error, match=f"page {page}:"):
+            service.api.post(f"/api/store/{route}", **fields)
+    assert not list(fm.folder.glob("second*"))
+    service.restart()
+    assert any("folkmoot check" in str(line) for line in service.log())
+    service.stop()
+
+    shutil.copy(fm.home / "store/data.mdb", backup / "store")
+    fm.env["FOLKMOOT_HOME"] = str(fm.folder / "new")
+    assert f"page {page}:" in fm.error("restore", backup, "--damaged")
+
+
+def test_check_names_a_record_without_which_the_runtime_cannot_start(fm, run):
+    with closing(Store(fm.home / "store")) as store, store.write() as txn:
+        txn.put(b"actor:desk", b"\xc1")
+    fm.damaged = True
+    damage = fm("check", status=1)["damage"][0]
+    assert damage["what"] == "actor desk" and "It is in page " in damage["why"]
 
 
 def test_gc_frees_and_compacts_and_the_run_can_still_be_revived(fm, run):

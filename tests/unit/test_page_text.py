@@ -90,6 +90,7 @@ NO_BUTTON = (
     "folkmoot ui",  # For a person who is not signed in.
     "folkmoot x",  # The command is worked out.
     "--ctx-size",  # It is llama.cpp's.
+    "--damaged",  # No page makes a backup.
     "--no-sandbox",  # That is for whoever starts the service.
     "--set",  # The form sends nothing unless a field has changed.
 )

@@ -6,16 +6,26 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import click
+import msgspec
 from rich.filesize import decimal
 
+from ....storage.content import search
 from ....storage.db.database import holds_store
 from ....storage.db.store import Store
-from ....storage.errors import Conflict, Error, NotFound, StoreError
+from ....storage.errors import Conflict, Error, NotFound
 from ....storage.text import counted
+from ....storage.upkeep import pages
 from ...connection.local import take_lock
 from ...home import backups
 from ...home.leftovers import Leftover, Leftovers
-from ...operations.admin.upkeep import BackUp, Checked, CheckStore, CollectGarbage, inspect
+from ...operations.admin.upkeep import (
+    BackUp,
+    Checked,
+    CheckStore,
+    CollectGarbage,
+    inspect,
+    report_pages,
+)
 from ..terminal import Terminal, command, plain
 
 
@@ -30,6 +40,16 @@ def _require_store(terminal: Terminal) -> None:
         raise NotFound(f"There is no store in {terminal.link.home}.", hint)
 
 
+def _damaged_pages(terminal: Terminal) -> list[pages.DamagedPage]:
+    """Look before any process opens the store, or is called and so reads from it."""
+    return [] if terminal.remote else pages.damage_at_rest(terminal.link.home / "store")
+
+
+def _require_sound_pages(terminal: Terminal) -> None:
+    _require_store(terminal)
+    pages.refuse_damage(terminal.link.home / "store", _damaged_pages(terminal))
+
+
 @contextmanager
 def _locked_store(terminal: Terminal) -> Generator[Store]:
     if terminal.remote:
@@ -37,7 +57,7 @@ def _locked_store(terminal: Terminal) -> Generator[Store]:
             "--secrets works on the data directory itself.",
             "Stop the service, and unset FOLKMOOT_URL.",
         )
-    _require_store(terminal)
+    _require_sound_pages(terminal)
     home = terminal.link.home
     lock = take_lock(home)
     if lock is None:
@@ -67,22 +87,43 @@ def _show_leftovers(terminal: Terminal, files: list[Leftover], ending: str) -> N
 )
 @command
 def check(terminal: Terminal, secrets: bool) -> int:
-    """Verify every object, tree, reference and index, and name what is damaged."""
+    """Verify every page, object, tree, reference and index, and name what is damaged."""
     if secrets:
         with _locked_store(terminal) as store:
             files = Leftovers(store).listed()
         _show_leftovers(terminal, files, "To remove these from the store: folkmoot gc --secrets")
         return 1 if files else 0
-    _require_store(terminal)
-    checked = terminal.call(CheckStore())
-    finding = "Nothing is damaged." if checked.ok else f"{counted(checked.damaged, 'fault')} found."
-    terminal.result(
-        checked,
-        *(plain(f"{damage.what}: {damage.why}", "red") for damage in checked.damage),
-        plain(f"Checked {_count_contents(checked)}. {finding}"),
-        plain(f"The store holds {decimal(checked.used)} of its quota of {decimal(checked.quota)}."),
-    )
+    checked = _check(terminal)
+    lines = [plain(f"{damage.what}: {damage.why}", "red") for damage in checked.damage]
+    terminal.result(checked, *lines, *map(plain, _conclusion(checked)))
     return 0 if checked.ok else 1
+
+
+def _check(terminal: Terminal) -> Checked:
+    _require_store(terminal)
+    if damaged := _damaged_pages(terminal):
+        return report_pages(damaged)
+    try:
+        return terminal.call(CheckStore())
+    except (msgspec.DecodeError, UnicodeDecodeError):  # In a record that the runtime starts from.
+        terminal.link.close()
+        with _locked_store(terminal) as store:
+            return inspect(store)
+
+
+def _conclusion(checked: Checked) -> list[str]:
+    faults = f"{counted(checked.damaged, 'fault')} found"
+    remedy = f"{pages.RESTORE} Move this one aside, and run: folkmoot restore PATH"
+    if checked.pages_damaged:
+        return [f"{faults} in the store's pages, so no object or record was read.", remedy]
+    finding = "Nothing is damaged." if checked.ok else f"{faults}."
+    lines = [
+        f"Checked {_count_contents(checked)}. {finding}",
+        f"The store holds {decimal(checked.used)} of its quota of {decimal(checked.quota)}.",
+    ]
+    if any(damage.what != search.FILE for damage in checked.damage):
+        lines.append(remedy)
+    return lines
 
 
 @click.command()
@@ -99,7 +140,7 @@ def gc(terminal: Terminal, secrets: bool) -> None:
         )
         _show_leftovers(terminal, files, ending)
         return
-    _require_store(terminal)
+    _require_sound_pages(terminal)
     freed = terminal.call(CollectGarbage())
     counts = f"Freed {counted(freed.objects, 'object')} and {counted(freed.records, 'old record')}."
     sizes = f"The store's file took {decimal(freed.before)}, and takes {decimal(freed.after)}."
@@ -108,27 +149,28 @@ def gc(terminal: Terminal, secrets: bool) -> None:
 
 @click.command()
 @click.argument("path")
+@click.option("--damaged", is_flag=True, help="Copy it even if objects or records fail the check.")
 @command
-def backup(terminal: Terminal, path: str) -> None:
-    """Copy the data directory into the new folder PATH. A service can go on running."""
-    _require_store(terminal)
-    copy = terminal.call(BackUp(path if terminal.on_another_machine else terminal.local_path(path)))
+def backup(terminal: Terminal, path: str, damaged: bool) -> None:
+    """Check the data directory, and copy it into the new folder PATH. A service can go on."""
+    _require_sound_pages(terminal)
+    target = path if terminal.on_another_machine else terminal.local_path(path)
+    copy = terminal.call(BackUp(target, damaged))
     terminal.result(copy, plain(f"Backed up to {copy.path}."))
 
 
 @click.command()
 @click.argument("path")
-@click.option("--damaged", is_flag=True, help="Restore it even if it fails the check.")
+@click.option(
+    "--damaged", is_flag=True, help="Restore it even if objects or records fail the check."
+)
 @command
 def restore(terminal: Terminal, path: str, damaged: bool) -> None:
     """Make the data directory, which must be new or empty, from the backup in PATH."""
     home = terminal.link.home
     with backups.restoring(Path(os.path.abspath(os.path.expanduser(path))), home) as store:
-        checked = inspect(store, [])
-        if not checked.ok and not damaged:
-            first = checked.damage[0]
-            raise StoreError(
-                f"The backup is damaged, first at {first.what}: {first.why}",
-                "Nothing was restored. Use another backup, or pass --damaged.",
-            )
+        checked = inspect(store)
+        if not damaged:
+            hint = "Nothing was restored. Use another backup, or pass --damaged."
+            checked.require_sound("The backup", hint)
     terminal.result({"home": str(home)}, plain(f"Restored {_count_contents(checked)} into {home}."))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 
 import msgspec
 
@@ -9,15 +10,15 @@ from ....actors.kernel.instructions import Announce
 from ....storage.content import search
 from ....storage.db.store import Store
 from ....storage.errors import StoreError
+from ....storage.upkeep import pages
 from ....storage.upkeep.garbage import sweep
-from ....storage.upkeep.inspection import Damage, Inspection
+from ....storage.upkeep.inspection import Damage, Inspection, with_places
 from ...home import backups, indexes, retention, verifications
 from ..base import Caller, Operation
 
 MAX_DAMAGE_LISTED = 1000
 DAY = 86_400  # Seconds.
-_collecting = threading.Lock()
-_backing_up = threading.Lock()
+_upkeep = threading.Lock()  # Compacting swaps the file, so it must not happen during a check.
 
 
 class Checked(msgspec.Struct, frozen=True):
@@ -28,34 +29,61 @@ class Checked(msgspec.Struct, frozen=True):
     damage: list[Damage]
     used: int  # Bytes.
     quota: int
+    pages_damaged: bool = False  # Nothing else was then read, so the other numbers are 0.
+
+    def require_sound(self, subject: str, hint: str) -> None:
+        if not self.ok:
+            first = self.damage[0]
+            raise StoreError(f"{subject} is damaged, first at {first.what}: {first.why}", hint)
 
 
-def inspect(store: Store, other_damage: list[Damage]) -> Checked:
-    """Verify the store, and report its damage together with `other_damage`."""
+def report_pages(damaged: list[pages.DamagedPage]) -> Checked:
+    listed = [Damage(f"page {page.number}", str(page)) for page in damaged[:MAX_DAMAGE_LISTED]]
+    return Checked(
+        ok=False,
+        objects=0,
+        records=0,
+        damaged=len(damaged),
+        damage=listed,
+        used=0,
+        quota=0,
+        pages_damaged=True,
+    )
+
+
+def inspect(store: Store, home: Path | None = None) -> Checked:
+    """Verify the store and, with `home`, its search index.
+
+    The pages come first, since LMDB can kill the process when it reads a damaged one.
+    """
+    if damaged_pages := pages.walk(store).damage:
+        return report_pages(damaged_pages)
     with store.read() as txn:
         inspection = Inspection(store, txn)
         inspection.run()
-        damage = [*inspection.damage, *indexes.dangling(txn), *other_damage]
+        damage = [*inspection.damage, *indexes.dangling(txn)]
+    if home and (why := search.index_problem(store, home)):
+        damage.append(Damage(search.FILE, why))
     return Checked(
         ok=not damage,
         objects=inspection.objects,
         records=inspection.records,
         damaged=len(damage),
-        damage=damage[:MAX_DAMAGE_LISTED],
+        damage=with_places(store, damage[:MAX_DAMAGE_LISTED]),
         used=store.used,
         quota=store.quota,
     )
 
 
 class CheckStore(Operation[Checked], frozen=True):
-    """Verify every object, tree, reference and index, and name what is damaged."""
+    """Verify every page, object, tree, reference and index, and name what is damaged."""
 
     ROUTE = "GET /api/store/check"
     NEEDS = "manage"
 
     def perform(self, caller: Caller) -> Checked:
-        why = search.index_problem(caller.store, caller.runtime.home)
-        return inspect(caller.store, [Damage(search.FILE, why)] if why else [])
+        with _upkeep:
+            return inspect(caller.store, caller.runtime.home)
 
 
 class Collected(msgspec.Struct, frozen=True):
@@ -74,7 +102,9 @@ class CollectGarbage(Operation[Collected], frozen=True):
     def perform(self, caller: Caller) -> Collected:
         runtime = caller.runtime
         store = caller.store
-        with _collecting:
+        with _upkeep:
+            # What a damaged page names is unknown, and so would be freed.
+            pages.refuse_damage(store.path, pages.walk(store).damage)
             size_before = store.size()
             kept = runtime.apply_store_settings()
             now = time.time()
@@ -102,12 +132,23 @@ class BackUp(Operation[BackedUp], frozen=True):
     ROUTE = "POST /api/store/backups"
     NEEDS = "manage"
     path: str
+    damaged: bool = False  # Copy it even if objects or records fail the check.
 
     def perform(self, caller: Caller) -> BackedUp:
         target = caller.folder(self.path, must_exist=False)
-        with _backing_up:
+        with _upkeep:
             if not caller.already_committed:
-                backups.back_up(caller.store, caller.runtime.home, target)
+                with backups.backing_up(caller.store, caller.runtime.home, target):
+                    self._check(caller.store)
                 event = Announce("store.backed_up", str(target))
                 caller.kernel.submit(caller.me, [event], caller.key)
         return BackedUp(str(target))
+
+    def _check(self, store: Store) -> None:
+        """Refuse a damaged store, whose copy would in time push out the sound backups."""
+        checked = inspect(store)
+        hint = "No backup was made. Keep your earlier ones, and see `folkmoot check`."
+        if checked.pages_damaged:
+            checked.require_sound("The store", hint)
+        if not self.damaged:
+            checked.require_sound("The store", f"{hint} To copy it all the same, pass --damaged.")
