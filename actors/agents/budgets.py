@@ -1,6 +1,6 @@
 """What a run may spend, and what several that serve one goal may spend together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -8,7 +8,7 @@ from ...storage.db.database import Table, Txn
 from ...storage.db.store import Store
 from ..kernel.records import Registration
 from ..models.base import Usage
-from ..settings.run import TASK_SCOPE_PREFIX, Dollars, Positive, settings_of
+from ..settings.run import TASK_SCOPE_PREFIX, Dollars, Limits, Positive, settings_of
 from .messages import ACTIVITY, Activity
 
 CALLS_TO_FINISH = 3  # What is kept for each agent at work when it is told to finish.
@@ -49,6 +49,12 @@ class Account:
             return f"{self.owner} used its budget of ${self.budget.dollars:,.2f}."
         return ""
 
+    def share_used(self) -> float:
+        """Return the share that is used of the tokens or of the dollars, whichever is larger."""
+        total = _total(self.agents)
+        of_dollars = total.cost / self.budget.dollars if self.budget.dollars else 0
+        return max(total.tokens / self.budget.tokens, of_dollars)
+
     def is_nearly_spent(self) -> bool:
         """Whether what is left pays for little more than the hand-ins of the agents at work."""
         total = _total(self.agents)
@@ -77,26 +83,35 @@ def accounts(store: Store, me: Registration, mine: Activity) -> list[Account]:
     `mine` takes the place of the agent's stored activity, which may be behind.
     """
 
-    def with_mine(stored: list[Activity]) -> list[Activity]:
-        others = [agent for agent in stored if agent.address != me.address]
-        return [*others, msgspec.structs.replace(mine, working=True)]
+    def with_mine(account: Account) -> Account:
+        others = [agent for agent in account.agents if agent.address != me.address]
+        return replace(account, agents=[*others, msgspec.structs.replace(mine, working=True)])
 
     limits = settings_of(store, me.run).limits
-    own_budget = Budget(limits.tokens, limits.dollars)
-    goal_accounts: list[Account] = []
     with store.read() as txn:
-        goal = CHARGED_TO.get(txn, me.run)
-        if goal and (budget := BUDGETS.get(txn, goal)):
-            agents = with_mine(_agents_of_goal(txn, goal))
-            remedy = f"Raise it with `folkmoot goal budget {goal}`."
-            goal_accounts.append(Account(f"The goal {goal}", budget, agents, remedy))
-            own_budget = Budget(budget.tokens, limits.dollars)  # It may use the goal's tokens.
-        agents = with_mine(_agents_of_run(txn, me.run))
-    if me.run.startswith(TASK_SCOPE_PREFIX):
+        shared = goal_account(txn, CHARGED_TO.get(txn, me.run) or "")
+        own = own_account(txn, me.run, limits)
+    return [with_mine(account) for account in (shared, own) if account]
+
+
+def goal_account(txn: Txn, goal: str) -> Account | None:
+    budget = BUDGETS.get(txn, goal)
+    if not budget:
+        return None
+    remedy = f"Raise it with `folkmoot goal budget {goal}`."
+    return Account(f"The goal {goal}", budget, _agents_of_goal(txn, goal), remedy)
+
+
+def own_account(txn: Txn, run: str, limits: Limits) -> Account:
+    """Return the account of a run or a task's scope. Under a goal, it may use the goal's tokens."""
+    shared = BUDGETS.get(txn, CHARGED_TO.get(txn, run) or "")
+    budget = Budget(shared.tokens if shared else limits.tokens, limits.dollars)
+    agents = _agents_of_run(txn, run)
+    if run.startswith(TASK_SCOPE_PREFIX):
         remedy = "Raise limits.tokens or limits.dollars in the settings."
-        return [*goal_accounts, Account("The task", own_budget, agents, remedy)]
-    remedy = f"Raise it with `folkmoot meeting decide {me.run} resume --budget N --dollars N`."
-    return [*goal_accounts, Account("The run", own_budget, agents, remedy)]
+        return Account("The task", budget, agents, remedy)
+    remedy = f"Raise it with `folkmoot meeting decide {run} resume --budget N --dollars N`."
+    return Account("The run", budget, agents, remedy)
 
 
 def spent(txn: Txn, goal: str) -> Usage:

@@ -45,7 +45,7 @@ from .messages import (
     SuspensionOverdue,
     Unpause,
 )
-from .outcome import accept, call_meeting, decisions, questions
+from .outcome import accept, call_meeting, decisions, questions, verdict_events
 from .outcome.decision_turn import WorkGuard
 from .outcome.merging import Merged
 from .records import RUNS, WORKING, Run, Steps
@@ -214,6 +214,7 @@ def _is_busy(run: Run) -> bool:
 def _publish(run: Run) -> Steps:
     """Announce a change of state, and write the records that agents and operations read."""
     if run.bookkeeping.announced_state != run.state:
+        verdict_events.start_clock(run)
         run.bookkeeping.announced_state = run.state
         yield Announce(f"run.{run.state}", run.controls.error or run.meta.title)
     run.settings = replace(run.settings, start=run.test_inputs.start)  # A follow-up moves it.

@@ -167,6 +167,8 @@ class Bookkeeping(msgspec.Struct, kw_only=True):
     serial: int = 0  # The last number that was used in an id.
     newest_snapshot: str = ""
     announced_state: str = ""
+    announced_verdicts: dict[str, str] = {}  # By branch. See `outcome/verdict_events.py`.
+    work_resumed: float = 0  # When it was last set going after it had stopped, if it has been.
 
 
 class Run(msgspec.Struct, kw_only=True):

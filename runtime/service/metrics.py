@@ -1,40 +1,42 @@
-"""Prometheus metrics. Counters follow the audit trail, and gauges are read at each scrape.
+"""Prometheus metrics. Counters follow the audit trail, and the gauges are in `gauges.py`.
 
 No label holds an id or anyone's text.
 """
 
 import itertools
-import time
+import logging
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, get_args
 
 import prometheus_client as prometheus
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
-from ...actors.agents.messages import PLUGIN
 from ...actors.board.planning.goals import PlanState
-from ...actors.board.records import PROJECTS
 from ...actors.board.tasks.entries import ReviewOutcome
 from ...actors.board.tasks.states import MOVES
 from ...actors.kernel.envelope import Kind
-from ...actors.kernel.records import ACTORS, EVENT, OUTSIDE, Audit
+from ...actors.kernel.records import EVENT, Audit
 from ...actors.meetings.records import MEETINGS, Verb
-from ...actors.runs.branches.records import BranchState, Suspension
+from ...actors.runs.branches.records import BranchVerdict, Suspension
 from ...actors.runs.branches.supervisor import POWERS
-from ...actors.runs.records import RUNS, RunState
-from ...actors.safety.approvals import WAITING, RequestState
+from ...actors.runs.outcome.recommendation import frozen_run
+from ...actors.safety.approvals import RequestState
 from ...actors.settings.run import Action
 from ...actors.tools.toolbox import TOOLS
-from ...storage.db.database import Txn
 from ..config import cards
-from ..home.roster import MEMBERS
 from ..home.runtime import Runtime
+from ..operations.meetings.evidence import meeting_view
+from ..operations.verify.records import BEST_FIRST
+from ..operations.verify.report import report_on
+from .gauges import StoreGauges
+
+log = logging.getLogger(__name__)
 
 QUICK_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 SLOW_BUCKETS = (0.1, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 WAIT_BUCKETS = (10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 3 * 86_400, 7 * 86_400)
+VERDICT_BUCKETS = (2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1200, 1800, 3600, 4 * 3600, 86_400)
 PROVIDERS = ("anthropic", "openai", "local", "replay")
 Labels = Iterable[str]
 
@@ -48,6 +50,12 @@ class EventCounter(NamedTuple):
 
 # By the type of event that each counts.
 EVENT_COUNTERS = {
+    "branch.judged": EventCounter(
+        "branch_verdicts",
+        "Verdicts on the branches with which runs stopped.",
+        "verdict",
+        get_args(BranchVerdict),
+    ),
     "spec.aligned": EventCounter(
         "alignments",
         "Comparisons of readings.",
@@ -115,8 +123,11 @@ class Metrics:
 
     def __init__(self, runtime: Runtime) -> None:
         self.registry = prometheus.CollectorRegistry()
-        shipped = {cards.shipped(name).role for name in cards.shipped_names()}
-        roles = sorted({*shipped, "other"})
+        self._store = runtime.store
+        shipped = [cards.shipped(name) for name in cards.shipped_names()]
+        roles = sorted({"other", *(card.role for card in shipped)})
+        programs = {card.program.name for card in shipped if card.program.name}
+        providers = sorted({*PROVIDERS, *programs})
         self._roles = roles
         count = self._counter
         times = self._histogram
@@ -145,20 +156,29 @@ class Metrics:
         self._versions = count("spec_versions", "Versions of a spec that became active.")
         self._steers = count("steers", "People's corrections of working agents.")
         self._questions = count("questions", "Questions that agents answered in meetings.")
-        self._test_runs = count("test_runs", "Verdicts on branches.", verdict=("pass", "fail"))
+        self._test_runs = count("test_runs", "Test runs on branches.", verdict=("pass", "fail"))
+        self._verifications = count("verifications", "Verifications' verdicts.", verdict=BEST_FIRST)
+        # Working out a verification's verdict would hold up the router's thread.
+        self._reporter = ThreadPoolExecutor(1, "folkmoot-metrics")
         self._tests = count("tests", "Tests run on branches.", outcome=("passed", "failed"))
         kinds = ("input", "cached", "output")
-        self._tokens = count("model_tokens", "Tokens.", provider=PROVIDERS, kind=kinds)
-        self._cost = count("model_cost_dollars", "Cost at list prices.", provider=PROVIDERS)
+        self._tokens = count("model_tokens", "Tokens.", provider=providers, kind=kinds)
+        self._cost = count("model_cost_dollars", "Cost at list prices.", provider=providers)
         self._tools = count(
             "tool_calls", "Agents' tool calls.", tool=TOOLS, outcome=("ok", "failed")
         )
         self._hooks = count("hooks", "Tries of hooks.", outcome=("delivered", "failed", "dropped"))
         self.requests = count("http_requests", "HTTP requests.", status=("2xx", "4xx", "5xx"))
         self._model = times(
-            "model", "Model calls, with their retries.", SLOW_BUCKETS, provider=PROVIDERS
+            "model", "Model calls, with their retries.", SLOW_BUCKETS, provider=providers
         )
         self._wait = times("meeting_wait", "From a meeting's opening to its close.", WAIT_BUCKETS)
+        self._verdict_wait = times(
+            "verdict",
+            "From the start of work to its verdict.",
+            VERDICT_BUCKETS,
+            of=("run", "verification"),
+        )
         timers = {
             "routing": times(
                 "routing", "From an envelope's sending to its actor's turn.", QUICK_BUCKETS
@@ -166,7 +186,7 @@ class Metrics:
             "commit": times("commit", "Group commits, with their disk sync.", QUICK_BUCKETS),
             "snapshot": times("snapshot", "Reading a directory into the store.", QUICK_BUCKETS),
         }
-        self.registry.register(_Gauges(runtime, roles))
+        self.registry.register(StoreGauges(runtime, roles))
         prometheus.ProcessCollector(registry=self.registry)
         runtime.store.observe = lambda work, seconds: timers[work].observe(seconds)
         runtime.kernel.observe(self._count_commit)
@@ -209,7 +229,7 @@ class Metrics:
                 self._moves.labels(status).inc()
             case ["task", "offered"]:
                 self._offers.inc()
-            case ["line", outcome]:
+            case ["line", "merged" | "refused" as outcome]:
                 self._merges.labels(outcome).inc()
             case ["mail", "sent"]:
                 self._mail.inc()
@@ -231,10 +251,25 @@ class Metrics:
                 self._tools.labels(data["tool"], data["outcome"]).inc()
             case ["meeting", "closed"]:
                 self._wait.observe(float(data["seconds"]))
+            case ["verdict", "reached"]:
+                self._verdict_wait.labels(data["of"]).observe(max(float(data["seconds"]), 0))
+                if data["of"] == "verification":
+                    self._reporter.submit(self._count_verification, str(data["meeting"]))
             case ["hook", outcome]:
                 self._hooks.labels(outcome).inc()
             case _:
                 pass
+
+    def _count_verification(self, meeting_id: str) -> None:
+        store = self._store
+        try:
+            with store.read() as txn:
+                meeting = MEETINGS.find(txn, meeting_id, "meeting")
+            report = report_on(store, frozen_run(store, meeting), meeting_view(store, meeting))
+        except Exception:
+            log.exception("The verdict of meeting %s was not counted", meeting_id)
+            return
+        self._verifications.labels(report.verdict).inc()
 
     def _count_model_call(self, audit: Audit) -> None:
         data = audit.data
@@ -252,78 +287,3 @@ def _start_at_zero(
     if labels:
         for values in itertools.product(*labels.values()):
             metric.labels(*values)
-
-
-class _Gauges(Collector):
-    def __init__(self, runtime: Runtime, roles: list[str]) -> None:
-        self._runtime = runtime
-        self._roles = roles
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        store = self._runtime.store
-        with store.read() as txn:
-            gauges = [
-                *self._of_runs(txn),
-                *self._of_board(txn),
-                *self._of_agents(txn),
-                *self._of_waits_for_people(txn),
-            ]
-        yield from gauges
-        yield _gauge("store_bytes", "The size of the store's file.", store.size())
-        yield _gauge("store_used_bytes", "The part of it that is in use.", store.used)
-        yield _gauge("store_quota_bytes", "The use at which new work is refused.", store.quota)
-
-    def _of_runs(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
-        runs = Tally[str]()
-        branches = Tally[str]()
-        queued = 0
-        for _, run in RUNS.items(txn):
-            runs[run.state] += 1
-            branches.update(branch.state for branch in run.branches.values())
-            if self._runtime.kernel.is_queued(run.id):
-                queued += 1
-        yield _gauge_by("runs", "Runs.", "state", get_args(RunState), runs)
-        yield _gauge_by("branches", "Branches.", "state", get_args(BranchState), branches)
-        yield _gauge("runs_queued", "Runs that wait for a free slot.", queued)
-
-    def _of_board(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
-        tasks = sum((Tally(project.counts) for project in PROJECTS.values(txn)), Tally[str]())
-        yield _gauge_by("tasks", "Tasks that are not archived.", "status", MOVES, tasks)
-
-    def _of_agents(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
-        kernel = self._runtime.kernel
-        depths = Tally[str]()
-        for address, depth in kernel.mailbox_depths().items():
-            actor = ACTORS.get(txn, address)
-            role = actor.card.role if actor else ""
-            depths[role if role in self._roles else "other"] += depth
-        yield _gauge_by("mailbox_depth", "Envelopes that wait.", "role", self._roles, depths)
-        actors = filter(None, (ACTORS.get(txn, id) for id, _ in MEMBERS.items(txn)))
-        pulses = [kernel.pulse(a.address) for a in actors if a.behaviour in (PLUGIN, OUTSIDE)]
-        states = ("idle", "working", "throttled", "failing")
-        yield _gauge_by(
-            "agents", "Attached agents.", "state", states, Tally(p.state for p in pulses)
-        )
-        longest = max((pulse.seconds for pulse in pulses if pulse.state == "working"), default=0)
-        yield _gauge("agent_turn_seconds", "The longest turn that a plugin is taking now.", longest)
-
-    def _of_waits_for_people(self, txn: Txn) -> Iterator[GaugeMetricFamily]:
-        requests = len(WAITING.values(txn))
-        yield _gauge("approvals_waiting", "Permission requests that wait for a person.", requests)
-        opened = [meeting.opened for _, meeting in MEETINGS.items(txn) if meeting.closed is None]
-        yield _gauge("meetings_open", "Meetings that wait for a decision.", len(opened))
-        oldest = time.time() - min(opened) if opened else 0
-        yield _gauge("meeting_oldest_seconds", "The age of the oldest open meeting.", oldest)
-
-
-def _gauge(name: str, about: str, value: float) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"folkmoot_{name}", about, value)
-
-
-def _gauge_by(
-    name: str, about: str, label: str, values: Labels, tally: Tally[str]
-) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(f"folkmoot_{name}", about, labels=[label])
-    for value in values:
-        family.add_metric([value], tally[value])
-    return family

@@ -42,7 +42,7 @@ def orphans():
 def look_at_the_remains(home, acknowledged):
     eventually(lambda: not orphans(), 10)
     with closing(Store(home / "store")) as store:
-        found = inspect(store, [])
+        found = inspect(store)
         assert found.ok, found.damage
         counts = collections.Counter()
         with store.read() as txn:

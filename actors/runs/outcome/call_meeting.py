@@ -14,7 +14,7 @@ from ..messages import CallMeeting
 from ..records import SPECIFIERS, WORKING, Run, RunState, Steps
 from ..spec import versions
 from ..verifying import course
-from . import scratch
+from . import scratch, verdict_events
 
 
 def when_nothing_moves(run: Run, store: Store) -> Steps:
@@ -67,6 +67,8 @@ def on_opened(run: Run, opened: Opened, envelope: Envelope) -> Steps:
     run.meetings.open = "" if opened.closed else opened.meeting
     run.meetings.opened.append(opened.meeting)
     if run.meetings.awaited and opened.meeting == run.meetings.called:
+        if run.state in WORKING:  # Otherwise a person has only called it together again.
+            yield from verdict_events.announce(run, opened.meeting)
         run.move("concluded" if opened.closed else "meeting")
         run.meetings.awaited = False
     if not opened.closed:

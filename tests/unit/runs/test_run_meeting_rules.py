@@ -259,5 +259,5 @@ def test_a_meeting_is_announced_in_the_turn_in_which_the_run_names_it(store):
     manager.hand_in("b1", ok=True)
     assert "meeting.opened" not in manager.get_stuck("b2").events
     output = manager.open_meeting()
-    assert output.events == ["meeting.opened", "run.meeting"]
+    assert output.events[-2:] == ["meeting.opened", "run.meeting"]
     assert output.notices == f"Meeting {manager.run.last_meeting} is open: b1 passed."
