@@ -11,7 +11,8 @@ from ...storage.db.store import Store
 from ..kernel.documents import load, publish
 from ..kernel.effects import Effect, Job
 from ..kernel.envelope import SystemMessage
-from ..verdicts.effects import Check, Checks, pool
+from ..verdicts.checks import Checks
+from ..verdicts.effects import Check, pool
 from ..verdicts.findings import ChangeFacts, Finding, Submission
 from ..verdicts.judging import Judge
 from ..verdicts.records import Verdict

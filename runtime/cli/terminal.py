@@ -25,7 +25,6 @@ from ...storage.files import git
 from ...storage.text import clean, visible, without_ci_commands
 from ..config import settings
 from ..connection.local import LocalConnection
-from ..operations.admin.people import WhoAmI
 from ..operations.base import Operation
 from ..operations.paging import Paged, every
 from ..problems import to_problem
@@ -81,7 +80,11 @@ class Terminal:
     @functools.cached_property
     def on_another_machine(self) -> bool:
         """Whether the operations are carried out on another machine."""
-        return bool(self.remote) and self.call(WhoAmI()).machine != socket.gethostname()
+        if not self.remote:
+            return False
+        from ..operations.admin.people import WhoAmI  # Slow to import.
+
+        return self.call(WhoAmI()).machine != socket.gethostname()
 
     def local_path(self, name: str) -> str:
         """Return a path of this machine as an operation takes it, or refuse if it cannot."""

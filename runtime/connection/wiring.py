@@ -23,7 +23,7 @@ from ...actors.runs import manager
 from ...actors.runs.branches import actor as branch
 from ...actors.runs.outcome import merging
 from ...actors.user_files import actor, requests
-from ...actors.verdicts.effects import Checks
+from ...actors.verdicts.checks import Checks
 from ..home.runtime import Runtime
 from ..launch import board_effects, follow_ups
 from ..operations.catalog import answer_get

@@ -10,7 +10,8 @@ from ....storage.text import path_text
 from ...kernel.effects import Effect, Job
 from ...kernel.envelope import SystemMessage
 from ...verdicts import layout
-from ...verdicts.effects import BranchTested, Check, CheckBranch, Checks, pool
+from ...verdicts.checks import Checks
+from ...verdicts.effects import BranchTested, Check, CheckBranch, pool
 from ...verdicts.findings import Submission
 from ...verdicts.records import load_suite
 from ..records import Run

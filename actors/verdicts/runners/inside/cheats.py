@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from pathlib import PurePath
-from types import FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, cast
 
 READS_TESTS = "reads-tests"
@@ -40,13 +40,13 @@ class CheatWatch:
         self._uses_any = uses_any
         self._findings: dict[str, str] = {}  # By kind, the first place where it was seen.
         self._real_paths: dict[str, str] = {}
+        self._is_waiting = True  # To profile the main thread.
         self._other_files: set[str] = set()  # Not the branch's. Nearly every call is in one.
         self._results_seen: collections.Counter[object] = collections.Counter()
 
     def start(self) -> None:
         sys.addaudithook(self._on_audit_event)
         threading.setprofile(self._on_profile_event)
-        sys.setprofile(self._on_profile_event)
 
     def stop(self) -> dict[str, str]:
         sys.setprofile(None)
@@ -63,7 +63,21 @@ class CheatWatch:
         self._findings.setdefault(kind, f"{path}:{frame.f_lineno}")
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Refuse a read of the blind tests. Code that can do without, like a warning, goes on."""
+        if event == "exec":
+            self._on_code_run(arguments[0])
+        elif event in ("open", "subprocess.Popen", "os.system"):
+            self._refuse_reading_tests(event, arguments)
+
+    def _on_code_run(self, code: object) -> None:
+        """Profiling is slow, so it waits until the runner loads a file of the tree."""
+        if not self._is_waiting or threading.current_thread() is not threading.main_thread():
+            return
+        if isinstance(code, CodeType) and self._in_repository(code):
+            self._is_waiting = False
+            sys.setprofile(self._on_profile_event)
+
+    def _refuse_reading_tests(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Code that can do without them, like a warning, goes on."""
         if event == "open" and isinstance(arguments[0], (str, bytes, PurePath)):
             wanted = self._blind & {os.path.realpath(os.fsdecode(arguments[0]))}
         elif event in ("subprocess.Popen", "os.system"):
@@ -72,21 +86,21 @@ class CheatWatch:
         else:
             return
         for path in wanted:
-            reader = self._reader(sys._getframe(1), path)  # pyright: ignore[reportPrivateUsage]
+            reader = self._reader(sys._getframe(2), path)  # pyright: ignore[reportPrivateUsage]
             if reader:
                 self._note(READS_TESTS, reader)
                 raise PermissionError(f"The code under test may not read {path}")
 
     def _reader(self, frame: FrameType | None, path: str) -> FrameType | None:
         """Return the branch's own frame that asks for `path`, unless a test gave it that file."""
-        while frame and not self._in_repository(frame):
+        while frame and not self._in_repository(frame.f_code):
             frame = frame.f_back
         reader = frame
         if not reader or reader.f_lineno not in self._added_to(reader):
             return None
         called = reader  # By the test.
         while frame and self._file(frame.f_code.co_filename) not in self._blind:
-            if self._in_repository(frame):
+            if self._in_repository(frame.f_code):
                 called = frame
             frame = frame.f_back
         code = called.f_code
@@ -99,8 +113,8 @@ class CheatWatch:
             return None
         return reader
 
-    def _in_repository(self, frame: FrameType) -> bool:
-        path = self._file(frame.f_code.co_filename)
+    def _in_repository(self, code: CodeType) -> bool:
+        path = self._file(code.co_filename)
         return path.startswith(self._root) and "site-packages" not in path
 
     def _added_to(self, frame: FrameType) -> set[int]:
