@@ -42,7 +42,7 @@ class Series:
     def run(self, edits: Edits, files: Sequence[str], seconds: int, observe: Observe) -> Report:
         if self._forks:
             request = self._runner.request(self._tree, files, seconds, observe)
-            if report := self._run_forked(edits, request):
+            if report := self._runner.job.step(request, lambda: self._run_forked(edits, request)):
                 return report
             self._forks = False
         # A test may fail for want of a clean git tree, which only runs to the end can show.
