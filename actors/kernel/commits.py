@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
 
 from ...storage.errors import Error
 from .records import Audit
@@ -15,7 +14,7 @@ class Commits:
         self.count = 0
         self.fault: Error | None = None  # Why the last commit failed.
         self._lock = threading.Lock()
-        self._waiting: dict[SimpleQueue[None], str] = {}  # Each with its `recipient`.
+        self._waiting: dict[threading.Event, str] = {}  # Each with its `recipient`.
         self._observers: list[Callable[[list[Audit]], None]] = []
 
     def observe(self, observer: Callable[[list[Audit]], None]) -> None:
@@ -32,27 +31,26 @@ class Commits:
         with self._lock:
             self.count += 1
             self.fault = fault
-            for bell, recipient in self._waiting.items():
+            for woken, recipient in self._waiting.items():
                 if audits is None or not recipient or recipient in recipients:
-                    bell.put(None)
+                    woken.set()
 
     def wait_past(self, count: int, timeout: float | None, recipient: str = "") -> bool:
         """Return whether a commit after number `count` came in time. Raise its fault, if any.
 
         With a `recipient`, a commit that routes nothing to that address may be slept through.
         """
-        bell = SimpleQueue[None]()
+        woken = threading.Event()
         with self._lock:
-            self._waiting[bell] = recipient
+            self._waiting[woken] = recipient
             if self.count != count:
-                bell.put(None)
+                woken.set()
         try:
-            bell.get(timeout=timeout if timeout is None else max(timeout, 0))
-        except Empty:
-            return False
+            if not woken.wait(timeout):
+                return False
         finally:
             with self._lock:
-                del self._waiting[bell]
+                del self._waiting[woken]
         if fault := self.fault:
             raise fault
         return True

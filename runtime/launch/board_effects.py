@@ -118,7 +118,8 @@ def _check(runtime: Runtime, request: Check, job: Job) -> Checked:
     _, protocol = workflows.protocol(runtime.home, project.path, task.definition.type)
     if task.definition.verify or protocol.sources:
         settings = configure_project(runtime, project, verify=[]).settings
-    else:  # The checks use no setting, but their findings may quote a secret of the project's.
+    else:
+        # No check needs the settings. They are read so that a finding cannot quote their secrets.
         project_settings(runtime, project)
         settings = RunSettings(repo=WORKSPACE)
     if not project.path:

@@ -85,7 +85,7 @@ def configure_project(runtime: Runtime, project: Project, verify: list[str]) -> 
 
 
 def project_settings(runtime: Runtime, project: Project) -> Settings:
-    """Return a project's settings as they are written, with nothing detected or added."""
+    """Return a project's settings as they are written, and take note of their secrets."""
     overrides = Overrides(_flags_of(project)).over(runtime.defaults)
     loaded = merging.load(runtime.store, runtime.home, _folder_of(runtime, project), overrides)
     runtime.secrets.learn(loaded)

@@ -331,6 +331,24 @@ def test_a_failed_check_shows_no_secret_of_a_project_that_has_had_no_run(fm):
     assert MASK in thread and "Mark1" not in thread + str(service.log())
 
 
+def test_nor_does_a_check_that_runs_no_command_and_quotes_the_work(fm):
+    del fm.env["FOLKMOOT_TESTS_ENV"]
+    write(fm.repo, {"folkmoot.toml": '[tests]\nenv.API_TOKEN = "Mark1InTestsEnv"\n'})
+    service = Service(fm)
+    service.api.post("/api/trust", repo=str(fm.repo))
+    service.api.post("/api/projects", id="app", path=str(fm.repo))
+    token = service.api.post("/api/agents", id="bot")["token"]
+    task = "/api/projects/app/tasks/a"
+    service.api.post("/api/projects/app/tasks", id="a", title="A", assignee="bot")
+    service.restart()  # It now knows no secret of the project's.
+    bot = Client(service.url, token)
+    bot.post(f"{task}/status", status="working")
+    bot.post(f"{task}/outputs", title="Result", content="lorem ipsum Mark1InTestsEnv")
+    bot.post(f"{task}/status", status="review")
+    service.api.get(task, wait=60)
+    assert f"forbids this line: lorem ipsum {MASK}" in str(service.api.get(f"{task}/events"))
+
+
 def test_a_snapshot_of_a_folder_shows_no_secret_of_its_settings_file(fm):
     text = '\ufeff[TESTS.ENV]\r\nAPI_TOKEN = "Mark1InTestsEnv"\r\nWHEN = 03:00:00\r\n'
     (fm.repo / "folkmoot.toml").write_bytes(text.encode())

@@ -41,8 +41,8 @@ def cpu_seconds(pid):
     """Return the CPU time of a process and of its children, ended or not."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     own_and_ended = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    lists = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout
-    return own_and_ended + sum(cpu_seconds(child) for child in lists.split())
+    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout
+    return own_and_ended + sum(cpu_seconds(child) for child in children.split())
 
 
 def work_on_tasks(agent, handed_in):
