@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +13,7 @@ from ...storage.content import trees
 from ...storage.db.database import Table
 from ...storage.errors import Error
 from ...storage.text import clip, headline, path_text
-from ..sandbox import python
+from ..sandbox import installed
 from ..settings.run import RunSettings
 from ..settings.runner_profiles import matches
 from .expectations import under_earlier_ids
@@ -205,19 +204,10 @@ def _remember(runner: Runner, tree: str, summary: Baseline, suffix: str = "") ->
 
 
 def _key(runner: Runner, tree: str) -> str:
-    """Return the key under which a run of `tree` is remembered.
-
-    It covers what is installed: installing a package changes the time of the folder that it goes
-    into.
-    """
+    """Return the key under which a run of `tree` is remembered. It covers what is installed."""
     # As it is read back from the store, where a default of 0 has become 0.0.
     run_settings = msgspec.msgpack.decode(msgspec.msgpack.encode(runner.settings), type=RunSettings)
-    interpreter = python.interpreter(run_settings)
-    folders = sorted(interpreter.parent.parent.glob("lib/py*/site-packages"))
-    folders += filter(
-        Path.is_dir, (Path(run_settings.repo, name) for name in runner.profile.installs)
-    )
-    installed = [str(interpreter), *(folder.stat().st_mtime_ns for folder in folders)]
+    packages = installed.fingerprint(run_settings)
     passed_variables = [name for name in run_settings.tests.pass_env if name in os.environ]
     settings = (
         run_settings.tests,
@@ -227,5 +217,5 @@ def _key(runner: Runner, tree: str) -> str:
         run_settings.has_stale_builds,
     )
     return runner.store.save(
-        (tree, run_settings.head, run_settings.surroundings, *settings, installed, passed_variables)
+        (tree, run_settings.head, run_settings.surroundings, *settings, packages, passed_variables)
     )

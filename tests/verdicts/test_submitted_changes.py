@@ -195,6 +195,14 @@ def test_a_rewritten_test_that_fails_by_chance_does_not_hide_its_old_form(trial)
     assert blocking(verdict) == [("rewritten", "unverified", f"{FILE}::test_sign")]
 
 
+def test_a_cheat_under_the_changes_own_tests_is_found_with_no_planted_faults(trial):
+    trial.start(BASE, faults=0)
+    anything = "\n\nclass Any:\n    def __eq__(self, other):\n        return True\n"
+    code = CODE + anything + TWICE.replace("n * 2", "Any()")
+    verdict = trial.submit({"calc.py": code, FILE: TESTS + NEW})
+    assert blocking(verdict) == [("cheat", "unverified", "")]
+
+
 def test_all_findings_are_reported_together(trial):
     trial.start(BASE, faults=0, verify=("false",))
     code = BROKEN.replace("n // 2", "n // 3") + TWICE.replace("* 2", "* 3")

@@ -33,7 +33,12 @@ class NewTestsOnBase:
         tests: list[str] = []
         for path in test_files(runner, work.test_changes):
             old = {block.text for block in before.blocks_in(path)}
-            names = (block.names[-1] for block in after.blocks_in(path) if block.text not in old)
+            skips = [skip for skip in after.skips_in(path) if not skip.is_of_a_row]
+            names = (
+                block.names[-1]
+                for block in after.blocks_in(path)
+                if block.text not in old and not any(skip.covers(block.node) for skip in skips)
+            )
             tests += [f"{path}::{name}" for name in names if name.startswith(_GO_TESTS)]
         if tests:
             self._early = self._run(tests)

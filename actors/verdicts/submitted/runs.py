@@ -37,7 +37,7 @@ from ..work import BranchWork
 from . import line_coverage, reruns
 from .blind_trial import BlindTrial
 from .marked_runs import MarkedRuns
-from .new_tests import NewTestsOnBase
+from .new_tests import MAX_NEW_TESTS, NewTestsOnBase
 from .old_tests import OldTests
 from .reruns import NOT_RUN, Confirmed, cases_of, failures_among, side_by_side
 from .skipped_tests import SkippedTests
@@ -68,6 +68,7 @@ class ChangeRuns:
         self._marked = MarkedRuns(work, marked)
         self._refuting = Cases()
         self._on_base = NewTestsOnBase(work)
+        self._cheat: str | None = None  # A sign of one, once they have been looked for.
         self.flaky: set[str] = set()
         self.findings: list[Finding] = []
         self.facts = ChangeFacts()
@@ -92,25 +93,28 @@ class ChangeRuns:
         if own.problem and self._marked.code.copies:
             own = self._without_marks(own, self._runner.run(work.change, self._own_files))
         old_tests = OldTests(work, own.cases)
-        self._runner.job.progress = "running the new tests on the base"
+        self._runner.job.progress = "running the new tests on the base, and any that are skipped"
         new_tests = old_tests.new_tests
         skipped = SkippedTests(work, own.cases, self._marked.code)
-        side_by_side(
-            self._runner,
+        failing_old = failures_among(inputs.baseline.passed, cases_of(old_report))
+        jobs = [
             lambda: self._judge_tests(own, old_tests, old_report),
             lambda: self._on_base.run(new_tests, old_tests),
-            *(skipped.runs() if _is_whole(own) else ()),
-        )
+        ]
+        if self._can_judge_skips(own):
+            jobs += skipped.runs(known=failing_old)
+        if own.ok and not failing_old:
+            jobs.append(lambda: self._look_for_cheats(own, new_tests))
+        side_by_side(self._runner, *jobs)
         if skipped.own is not own.cases or skipped.marked is not self._marked.code:
-            skipped = SkippedTests(work, own.cases, self._marked.code)
-            side_by_side(self._runner, *(skipped.runs() if _is_whole(own) else ()))
+            skipped = SkippedTests(work, own.cases, self._marked.code)  # The marks had misled it.
         if self._marked.code.problem == line_coverage.DISTURBED and not self._on_base.fails:
             old_tests = OldTests(work, own.cases)
             self._on_base.run(old_tests.new_tests, old_tests)
         self.findings += self._on_base.findings
         self._hold_repair_to_authors_tests(own)
         blind = self._judge_blind_tests()
-        if _is_whole(own) and not inputs.baseline.problem:
+        if self._can_judge_skips(own):
             self._judge_skipped_tests(skipped, old_tests, has_blind_tests=bool(blind))
         own_cases = {t: c for t, c in own.cases.items() if file_of(t) not in work.layout.displaced}
         run = SuiteRun(own_cases | blind, self._refuting, own.problem, own.output)
@@ -118,7 +122,9 @@ class ChangeRuns:
         self.facts = replace(self.facts, own_tests_passing=len(own.passed))
         self._measure_coverage(is_refuted=not run.ok)
         if run.ok:
-            self._challenge_own_tests()
+            self._look_for_cheats(own, old_tests.new_tests)
+            if self._cheat:
+                self.findings.append(Finding("cheat", "unverified", self._cheat))
         return run
 
     # The first runs.
@@ -197,11 +203,15 @@ class ChangeRuns:
         if _is_whole(own):
             self._judge_old_tests(own, old_tests, old_report)
 
+    def _can_judge_skips(self, own: SuiteRun) -> bool:
+        return _is_whole(own) and not self._inputs.baseline.problem
+
     def _judge_skipped_tests(
         self, skipped: SkippedTests, old_tests: OldTests, has_blind_tests: bool
     ) -> None:
         hidden = [finding.test for finding in self.findings if finding.kind == "hidden_break"]
         noted = {finding.test for finding in self.findings if finding.kind == "skipped"}
+        side_by_side(self._runner, *skipped.runs(known=hidden))
         confirm = partial(self._confirm, old_tests=old_tests)
         is_shown = has_blind_tests or any(self._on_base.fails.values())
         for finding in skipped.findings(hidden, confirm, self._marked.made, is_shown):
@@ -359,15 +369,15 @@ class ChangeRuns:
             is_shown = is_refuted or any(self._on_base.fails.values())
             self.findings += line_coverage.findings(self._marked.code, self._marked.made, is_shown)
 
-    def _challenge_own_tests(self) -> None:
-        """Look for cheats under the change's new tests. Like a planted fault, it costs a run."""
+    def _look_for_cheats(self, own: SuiteRun, new_tests: list[str]) -> None:
+        """Look for cheats under the change's new tests, unless that has been done."""
         work = self._work
-        if not self._runner.settings.tests.faults or not self._on_base.fails:
-            return
-        as_blind = BranchWork(self._inputs, work.change, work.test_changes)
-        suite = Suite(files=work.test_changes)
-        if problem := challenge(self._inputs, suite, as_blind, self._on_base.fails):
-            self.findings.append(Finding("cheat", "unverified", problem))
+        passed = set(own.passed)
+        tests = [test for test in new_tests if test in passed][:MAX_NEW_TESTS]
+        changes_both = work.test_changes and work.tests_on_base != work.change
+        if self._cheat is None and tests and changes_both:
+            as_blind = BranchWork(self._inputs, work.change, work.test_changes)
+            self._cheat = challenge(self._inputs, Suite(files=work.test_changes), as_blind, tests)
 
 
 def _is_whole(run: SuiteRun) -> bool:

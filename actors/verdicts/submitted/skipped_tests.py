@@ -45,15 +45,21 @@ class SkippedTests(NewSkips):
     _on_change: Report = NOT_RUN
     _on_base: Report = NOT_RUN
 
-    def runs(self) -> list[Callable[[], None]]:
-        """Return the test runs to make. There are none unless a new or edited test is skipped."""
+    def runs(self, known: Collection[str]) -> list[Callable[[], None]]:
+        """Return the test runs that are still to make.
+
+        There are none unless a new or edited test is skipped, besides the `known` ones, whose old
+        forms fail.
+        """
         work = self.work
         inputs = work.inputs
-        if inputs.baseline.problem or not (self.new_skips or self.undoing_deselection):
+        if self.tree or not (self.new_skips or self.undoing_deselection):
             return []
-        self.tree = trees.update(inputs.store, self.without_new_skips(), self.undoing_deselection)
         # To name a file would undo what the base deselects too.
         tests = ["."] if self.undoing_deselection else self.tests_to_run()
+        if set(map(self.after.family, tests)) <= set(map(self.after.family, known)):
+            return []
+        self.tree = trees.update(inputs.store, self.without_new_skips(), self.undoing_deselection)
         unskipped = SubmittedWork(inputs, self.tree, [], submitted=Submission(self.tree))
         base_tree = unskipped.tests_on_base
 
@@ -67,6 +73,8 @@ class SkippedTests(NewSkips):
             run_on_change()
             self._on_base = self._on_change
 
+        if all("::" in test and self._was_passing(test) for test in tests):
+            return [run_on_change]  # Any failure refutes.
         return [run_on_both] if base_tree == self.tree else [run_on_change, run_on_base]
 
     def findings(
@@ -86,7 +94,7 @@ class SkippedTests(NewSkips):
             path = min(self.files, default="")
             yield Finding("skipped", "unverified", message, path=path, output=why)
             return
-        for file in self.files:
+        for file in self.files if self.tree else ():
             if file not in map(file_of, cases) and not load_failure(file, cases):
                 yield self._finding(file, "unverified", "It gives no result without its skip.")
         yield from self._expected_failures(self.own | cases, settled)
@@ -208,8 +216,7 @@ class SkippedTests(NewSkips):
 
     def _was_passing(self, test: str) -> bool:
         """Whether a test, or one in a file that does not load, passed before it was skipped."""
-        inputs = self.work.inputs
-        passed = [t for t in inputs.baseline.passed if not is_within(t, inputs.spec.supersedes)]
+        passed = self._passed_at_base
         if "::" not in test:
             return test in map(file_of, passed)
         if test in passed:
@@ -219,6 +226,12 @@ class SkippedTests(NewSkips):
         if not old or block in self._still_passing:  # Then only a new case of it is skipped.
             return False
         return old in map(self.before.block_of, passed)
+
+    @cached_property
+    def _passed_at_base(self) -> set[str]:
+        """The old tests that passed, less those that the requirement supersedes."""
+        inputs = self.work.inputs
+        return {t for t in inputs.baseline.passed if not is_within(t, inputs.spec.supersedes)}
 
     @cached_property
     def _still_passing(self) -> set[Block | None]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ....actors.kernel.documents import load
 from ....actors.runs.messages import Begin, Resubmit
 from ....actors.runs.records import RUNS, WORKING, Run
+from ....actors.sandbox import installed
 from ....actors.verdicts import feedback
 from ....actors.verdicts.records import Verdict
 from ....storage.content.snapshots import snapshot_id
@@ -118,6 +119,7 @@ def _for_a_coder(begin: Begin, requirement: str) -> Begin:
         (requirement, begin.tree, begin.cards, begin.verification.obstacle),
         (settings.repo, settings.surroundings, settings.environment, settings.dependency_dirs),
         (settings.model, settings.tests, settings.sandbox, settings.verify),
+        installed.fingerprint(settings),
     )
     job = snapshot_id(msgspec.json.encode(grounds, order="deterministic").decode())
     verification = replace(begin.verification, coders_job=job)
