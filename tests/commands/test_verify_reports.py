@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -170,6 +171,20 @@ def stop(fm, *flags, event=None, status=0):
         stdin.seek(0)
         out, err = fm.finish(fm.start("stop-hook", *flags, stdin=stdin), status)
     return err if status else json.loads(out)
+
+
+def test_the_stop_hook_judges_anew_once_a_package_is_installed(fm, repo, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    write(packages, {"pytest.pth": sysconfig.get_path("purelib") + "\n"})
+    fm.settings(f"[sandbox]\nread = ['{sysconfig.get_path('purelib')}']\n")
+    fm.env["VIRTUAL_ENV"] = str(tmp_path / "env")
+    write(repo, {"calc.py": f"import needed\n{HALF}"})
+    assert stop(fm)["decision"] == "block"
+    write(packages, {"needed/__init__.py": ""})
+    assert "Verified" in stop(fm)["systemMessage"]
+    write(packages, {"__pycache__/other.pyc": "", "needed/__pycache__/__init__.pyc": ""})
+    assert stop(fm) == {}
 
 
 def test_the_stop_hook_gives_feedback_from_one_set_of_blind_tests_and_lets_go(fm, repo):
