@@ -50,6 +50,12 @@ class StoreSettings(Section, frozen=True):
     verification_days: Annotated[float, Meta(ge=0, le=100_000)] = 7
 
 
+class Tracing(Section, frozen=True):
+    enabled: bool = False
+    content: bool = False  # Whether spans hold prompts, replies and outputs.
+    exit_wait: Seconds = 2  # For the collector to take the last spans.
+
+
 class Plugin(Section, frozen=True):
     id: Name
     source: str
@@ -64,6 +70,7 @@ class Settings(Section, frozen=True):
     hooks: tuple[Hook, ...] = ()
     service: Service = Service()
     store: StoreSettings = StoreSettings()  # Like `service`, read from the home's file alone.
+    tracing: Tracing = Tracing()  # Likewise.
     board: Board = Board()
     models: Models = Models()
     limits: Limits = Limits()

@@ -49,7 +49,7 @@ OPENS_ACCESS = (
     *("tests.env", "tests.pass_env", "tests.bind", "tests.hosts", "tests.network"),
     *("tests.registries", "sandbox.read", "approvals.unattended"),
 )
-HOME_ONLY = ("service", "store", "board")
+HOME_ONLY = ("service", "store", "tracing", "board")
 
 
 @dataclass(frozen=True)

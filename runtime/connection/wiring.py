@@ -22,8 +22,10 @@ from ...actors.plugins.host import PluginHost, workspace_of
 from ...actors.runs import manager
 from ...actors.runs.branches import actor as branch
 from ...actors.runs.outcome import merging
+from ...actors.settings import extras
 from ...actors.user_files import actor, requests
 from ...actors.verdicts.checks import Checks
+from ...storage.errors import Error
 from ..home.runtime import Runtime
 from ..launch import board_effects, follow_ups
 from ..operations.catalog import answer_get
@@ -67,4 +69,16 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
             store, workspaces, home, functools.partial(board_effects.project_runner, runtime)
         ).effects(),
     ]
-    return behaviours, effects
+    return behaviours, _traced(runtime, effects) if runtime.tracing.enabled else effects
+
+
+def _traced(runtime: Runtime, effects: list[Effect[Any]]) -> list[Effect[Any]]:
+    extras.require("otel")
+    try:
+        from ..tracing.tracer import Tracer  # OpenTelemetry is an optional extra.
+
+        tracer = Tracer(runtime.store, runtime.secrets, runtime.tracing)
+    except (ValueError, RuntimeError) as error:  # The SDK reads some variables as it is imported.
+        raise Error(f"Tracing cannot start: {error}", "Check the OTEL_ variables.") from error
+    runtime.on_close.callback(tracer.close)
+    return [tracer.timer.wrap(effect) for effect in effects]

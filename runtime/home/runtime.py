@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from ...storage.files.workspaces import Workspaces
 from ...storage.upkeep import pages
 from ..config import cards, merging, variables
 from ..config.secret_values import Secrets
-from ..config.settings import Overrides, Settings, StoreSettings
+from ..config.settings import Overrides, Settings, StoreSettings, Tracing
 from .identity import SignInCodes, TaskTokens
 from .presence import Presence
 from .roster import Roster
@@ -58,6 +58,10 @@ class Runtime:
         self.workspaces = Workspaces(self.store, self.home / "workspaces")
         self.workspaces.clear()
         delivery.recover(self.store)
+        self.tracing = Tracing()
+        with suppress(Error):  # Faulty settings are for the commands that need them to report.
+            self.tracing = self._apply_quota().tracing
+        self.on_close = ExitStack()  # Unwound once the kernel has stopped, with the store open.
         self.behaviours, effects = wire(self)
         self.kernel = Kernel(self.store, self.behaviours, effects)
         address = file_requests.ADDRESS
@@ -66,8 +70,6 @@ class Runtime:
         self.kernel.wake("", only=address)
         self.roster = Roster(self.kernel)
         self._warned = False
-        with suppress(Error):  # Faulty settings are for the commands that need them to report.
-            self.apply_store_settings()
         self.kernel.observe(self._warn_if_filling)
 
     def _overrides(self) -> Overrides:
@@ -78,9 +80,12 @@ class Runtime:
 
     def apply_store_settings(self) -> StoreSettings:
         """Read the store's settings afresh, put its quota in force, and return them."""
-        store_settings = self._load_settings(self._overrides()).store
-        self.store.quota = int(store_settings.quota_gb * 1e9)
-        return store_settings
+        return self._apply_quota().store
+
+    def _apply_quota(self) -> Settings:
+        settings = self._load_settings(self._overrides())
+        self.store.quota = int(settings.store.quota_gb * 1e9)
+        return settings
 
     def _warn_if_filling(self, _: list[Audit]) -> None:
         """Announce once that the store is filling.
@@ -135,5 +140,6 @@ class Runtime:
 
     def close(self) -> None:
         self.kernel.stop()
+        self.on_close.close()
         self.workspaces.clear()
         self.store.close()

@@ -16,6 +16,7 @@ from ...storage.content.decision_log import DECISION_LOG
 from ...storage.content.snapshots import SIDES, SNAPSHOTS
 from ...storage.db.database import Table, Txn, numbered
 from ...storage.db.store import Store
+from .outlines import OUTLINES
 
 T = TypeVar("T")
 # The tables whose keys begin with a run's id.
@@ -62,6 +63,7 @@ def _delete_run(txn: Txn, run: Run) -> None:
             _delete_under(txn, table, f"{meeting}|")
         MEETINGS.delete(txn, meeting)
     RUN_SETTINGS.delete(txn, run.id)
+    OUTLINES.delete(txn, run.id)
     RUNS.delete(txn, run.id)
 
 

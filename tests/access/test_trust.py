@@ -43,6 +43,7 @@ SAFE = """
     suspension.technical suspension.cognitive suspension.tries approvals.timeout
 """
 HOMES_ALONE = {"service": "host = '0.0.0.0'", "store": "keep_days = 1", "board": "workers = []"}
+HOMES_ALONE["tracing"] = "enabled = true"
 # With values that must be refused. A default is among them where it would undo the home's choice.
 GUARDED = {
     "allowed_hosts": ["['other.example']"],

@@ -26,7 +26,7 @@ def clear_environment():
     for name in list(os.environ):
         if name.startswith(("FOLKMOOT_", "ANTHROPIC_", "OPENAI_", "GIT_", "VIRTUAL_ENV", "CONDA_")):
             del os.environ[name]
-        if name.startswith(("GITHUB_", "GH_", "GITEA_")):
+        if name.startswith(("GITHUB_", "GH_", "GITEA_", "OTEL_")):
             del os.environ[name]
     os.environ.update({"NO_PROXY": "127.0.0.1,localhost", "no_proxy": "127.0.0.1,localhost"})
     os.environ.update({"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull})

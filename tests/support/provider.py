@@ -78,7 +78,7 @@ def openai_events(line, request):
     return [
         *events,
         chunk("length" if line.get("cut") else "tool_calls" if line.get("calls") else "stop"),
-        {"choices": [], "usage": usage},
+        {"choices": [], "model": "scripted-1", "usage": usage},
     ]
 
 
@@ -109,7 +109,8 @@ def anthropic_events(line, request):
             )
         )
     usage = {"input_tokens": 100, "cache_read_input_tokens": 10, "output_tokens": 1}
-    events = [{"type": "message_start", "message": {"role": "assistant", "usage": usage}}]
+    message = {"role": "assistant", "model": "scripted-1", "usage": usage}
+    events = [{"type": "message_start", "message": message}]
     for index, (block, deltas) in enumerate(blocks):
         events.append({"type": "content_block_start", "index": index, "content_block": block})
         events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]

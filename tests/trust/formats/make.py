@@ -195,6 +195,7 @@ def add_interrupted_apply(store):
 
 
 def full_store(fm):
+    fm.env |= {"FOLKMOOT_TRACING_ENABLED": "true", "OTEL_TRACES_SAMPLER": "always_off"}
     service = Service(fm, FAILING_HOOK)
     add_waiting_work(service)
     add_applied_run(service)
