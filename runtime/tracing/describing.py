@@ -196,8 +196,10 @@ class Describer:
                 if not result.ok:
                     attributes[VERDICT] = "fail"
                     self._fail(span, "tests_failed", result.summary())
+                elif result.in_doubt or result.unchecked:
+                    attributes[VERDICT] = "unverified"
                 else:
-                    attributes[VERDICT] = "unverified" if result.in_doubt else "pass"
+                    attributes[VERDICT] = "pass"
             case Appraised():
                 attributes["folkmoot.faults.caught"] = result.caught
                 attributes["folkmoot.faults.missed"] = result.missed

@@ -16,6 +16,7 @@ from ...actors.agents.messages import PLUGIN
 from ...actors.agents.model_call import CallModel
 from ...actors.agents.tool_call import CallTool
 from ...actors.board import records as board
+from ...actors.board import subjects
 from ...actors.board.tasks.records import TASKS
 from ...actors.board.transaction import BoardTransaction
 from ...actors.kernel.effects import Effect, Job
@@ -97,8 +98,9 @@ class EffectTimer:
         """Return the task whose message led to a plugin's call, or else the one that it holds."""
         state = STATES.get(txn, address)
         calls = msgspec.msgpack.decode(state, type=PluginState).calls if state else []
-        if calls and calls[0].cause.sender == board.ADDRESS and "task" in calls[0].cause.data:
-            return calls[0].cause.data["task"]
+        about = subjects.subject_of(calls[0].cause) if calls else ""
+        if about.startswith(subjects.TASK):
+            return about.removeprefix(subjects.TASK)
         at_work = BoardTransaction.read_only(self._store, txn).tasks_at_work()
         held = [task.id for task in at_work if task.holder == address]
         return held[0] if len(held) == 1 else ""
@@ -114,7 +116,7 @@ def _timed(
         result = work()
         return result
     except BaseException as error:
-        result = None if job.cancelled else error
+        result = error
         raise
     finally:
         ended = time.time()
@@ -123,7 +125,8 @@ def _timed(
                 span.id = secrets.randbits(64)
                 span.began = began
                 span.ended = ended
-                if job.cancelled:
+                if job.cancelled:  # Whatever then went wrong is no failure of the work.
+                    span.error = ""
                     span.attributes[OUTCOME] = "cancelled"
                 into.append(span)
         except Exception:

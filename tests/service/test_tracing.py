@@ -13,7 +13,6 @@ from support.provider import Failure
 from support.script import (
     GIVE_UP,
     RIGHT,
-    SUBMIT,
     WRONG,
     Script,
     call,
@@ -104,6 +103,7 @@ def only_run(fm):
 def test_a_run_that_is_killed_and_paused_is_one_whole_trace_with_no_text(fm, provider):
     with Collector() as collector, Recorder(collector) as recorder:
         fm.env |= recorder.env | {"OTEL_SERVICE_NAME": "our-agents"}
+        fm.env["FOLKMOOT_TESTS_FAULTS"] = "1"
         arguments = marked_run(fm, provider, "anthropic:scripted")
         reached, release = provider.hold(("coder", "main", 2))
         process = fm.start(*arguments)
@@ -138,6 +138,7 @@ def test_a_run_that_is_killed_and_paused_is_one_whole_trace_with_no_text(fm, pro
         f"{RUN} > round > judge! > test run",
         f"{RUN} > round > judge > test run",
         f"{CODER}! > chat scripted",
+        f"{RUN} > appraise > test run",
         f"{RUN} > pause",
         f"{RUN} > meeting",
         f"{RUN} > merge",
@@ -238,7 +239,7 @@ def test_a_service_traces_workers_plugins_and_coding_agents(fm, recorder):
     board.add("ask", type="data", assignee="asker")
     board.until("notes", "done")
     board.until("ask", "escalated")
-    service.settled(service.begin(opening().say("main", SUBMIT)))
+    service.settled(service.begin(opening()))
     service.stop()
 
     worker = f"{TASK} > invoke_agent researcher"
