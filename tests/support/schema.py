@@ -118,12 +118,13 @@ HOW_TO_CHANGE = f"""Stores and clients that exist would lose data or fail. Eithe
 
 @functools.cache
 def modules():
-    """Every module of the product, imported."""
+    """Every module of the product, imported, but for the two that need OpenTelemetry."""
     names = []
     for package in ("folkmoot.actors", "folkmoot.runtime", "folkmoot.storage"):
         path = importlib.import_module(package).__path__
         names += [module.name for module in pkgutil.walk_packages(path, f"{package}.")]
-    return [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    left_out = ("__main__", "tracing.otlp", "tracing.tracer")
+    return [importlib.import_module(name) for name in names if not name.endswith(left_out)]
 
 
 def definitions():
