@@ -137,7 +137,6 @@ class Harness:
                 "The plugin's card lacks the capability claim, so it is offered no task.",
                 'Give the harness a card that has it, such as card="worker".',
             )
-        self._attach_reviewer()
         project = GENERAL if folder is None else self._project_of(Path(folder).resolve())
         filing = build(AddTask, {"title": title, "project": project, **fields}, strict=True)
         id = self._connection.call(filing).id
@@ -248,11 +247,6 @@ class Harness:
         settings = Put(RUN_SETTINGS, RUN, settings_of(runtime.store, HOME))
         spawn = Spawn(PLUGIN_ID, PLUGIN, replace(card, plugin=source), RUN, branch)
         runtime.kernel.submit(self._person, [settings, spawn])
-
-    def _attach_reviewer(self) -> None:
-        if tasks.REVIEWER_ID not in self._runtime.roster.members():
-            source = loading.register_class(tasks.ScriptedReviewer)
-            self._connection.call(AddAgent(tasks.REVIEWER_ID, tasks.REVIEWER_CARD, source))
 
     def _project_of(self, folder: Path) -> str:
         """Return the id of the folder's project, which is added if there is none."""

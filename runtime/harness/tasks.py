@@ -1,30 +1,12 @@
-"""A task as a test reads it, and the reviewer that stands in for a model."""
+"""A task as a test reads it."""
 
 from dataclasses import dataclass
 
-from ...actors import Agent, Envelope
 from ...actors.board.tasks import entries
 from ...actors.board.tasks.states import HELD, Status
 from ...actors.board.transaction import BoardTransaction
 from ...storage.content import trees
 from ...storage.db.store import Store
-
-REVIEWER_ID = "scripted-reviewer"
-REVIEWER_CARD = {
-    "role": "worker",
-    "handles": ["review"],
-    "temperament": {"on_call": False},
-}
-
-
-class ScriptedReviewer(Agent):
-    """Approves all work, which then waits for the test's decision as it would for a person's."""
-
-    def on_message(self, envelope: Envelope) -> None:
-        if envelope.topic == "assigned":
-            task = envelope.data["task"]
-            self.send("board", topic="set_status", task=task, status="working")
-            self.send("board", "Scripted.", topic="add_review", task=task, verdict="approved")
 
 
 @dataclass(frozen=True)

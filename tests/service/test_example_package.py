@@ -42,4 +42,4 @@ def test_it_finishes_a_task_for_a_service(site, fm):
     fm("task", "add", "Check the links", *options)
     project.until("check", "done")
     report = fm.text("task", "output", "check")[0]
-    assert report == "- `README.md` links to `guide.md`: no such file"
+    assert report == "- `README.md` links to `guide.md`: no such file\n"

@@ -27,7 +27,8 @@ def folder(tmp_path):
 
 
 def alerts(task):
-    return [entry.text for entry in task.thread if entry.kind == "observation"]
+    observations = [entry for entry in task.thread if entry.kind == "observation"]
+    return [entry.text for entry in observations if entry.by != "board"]
 
 
 def test_it_reports_the_broken_links(checker, folder):
@@ -43,7 +44,7 @@ def test_it_checks_again_when_its_report_is_sent_back(checker, folder):
     task = checker.file_task("Check the links", type="links", folder=folder)
     (folder / "README.md").write_text("# Shop\n")
     task = checker.move_task(task.id, "working", "I have mended them.")
-    assert task.outputs == {"Broken links": "No link is broken."}
+    assert task.outputs == {"Broken links": "No link is broken.\n"}
 
 
 def test_it_declines_other_work_and_escalates_a_task_with_no_folder(checker):

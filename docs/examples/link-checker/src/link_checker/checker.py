@@ -51,7 +51,7 @@ class LinkChecker(Agent):
         broken = check(folder)
         self.state.setdefault("projects", {})[project] = {"task": task, "known": broken}
         self.cancel(project)  # It is watched again once this report is accepted.
-        report = as_list(broken) or "No link is broken."
+        report = as_list(broken) or "No link is broken.\n"
         self.send("board", topic="add_output", task=task, title="Broken links", content=report)
         summary = f"Broken links: {len(broken)}."
         self.send("board", topic="set_status", task=task, status="review", reason=summary)
@@ -96,4 +96,4 @@ def check(folder: Path) -> list[str]:
 
 
 def as_list(lines: list[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines)
+    return "".join(f"- {line}\n" for line in lines)
