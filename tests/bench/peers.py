@@ -4,6 +4,7 @@
 
 The parts: hops, many_hops, round_trip, task_cpu, snapshots, commands, growth.
 It uses a service's own runtime, with the gate, the audit, metrics, ignore rules and disk sync on.
+The aims are in docs/performance.md.
 """
 
 import asyncio
