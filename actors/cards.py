@@ -79,6 +79,7 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     role: Name
     description: str = ""
     plugin: str = ""  # A class that plays the role, as FILE.py:CLASS or MODULE:CLASS.
+    plugin_code: str = ""  # The address of that class's code. The runtime sets it for a run.
     program: Program = Program()
     model: str = ""
     prompt: str = ""

@@ -12,6 +12,10 @@ class Error(Exception):
         self.hint = hint
         self.facts: dict[str, list[str]] = {}  # For a program, beside the words.
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let an error of any subclass be pickled, whatever its `__init__` takes."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
     def __str__(self) -> str:
         return f"{self.message} {self.hint}".strip()
 

@@ -17,13 +17,13 @@ from ...storage.test_repository import surroundings
 from ...storage.text import clip, headline, path_text, title_of
 from ..agents.control_tools.reports import Covers, Spec, SubmitTests
 from ..parsing import source
+from ..plugins.script import Script
 from ..verdicts import layout
 from ..verdicts.baseline import UnstableIds, baseline, results, time_limit
 from ..verdicts.records import Baseline
 from ..verdicts.runners.cases import file_of, function_of
 from ..verdicts.runners.runner import Runner
 from ..verdicts.sides import Sides
-from .maintainers import Script
 
 MAX_MESSAGE = 20_000
 

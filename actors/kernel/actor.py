@@ -11,12 +11,16 @@ from typing import Any
 
 import pykka
 
-from ...storage.errors import explain
+from ...storage.errors import Error, explain
 from .envelope import ROUTER, Envelope, Kind, Refusal, Refused
 from .instructions import Instruction, answer
 from .records import Registration
 
 log = logging.getLogger(__name__)
+
+
+class Hang(Error):
+    """Ends a turn that took too long. Another try would only hold up the mail again."""
 
 
 @dataclass(slots=True)
@@ -37,6 +41,7 @@ class Delivery:
     envelope: Envelope
     mail_key: str  # The envelope's key in `MAIL`.
     thread_id: int = 0  # Set while the turn is being taken.
+    extra_time: float = 0  # Seconds past the deadline, for an actor that times its turns itself.
 
     def interrupt(self) -> None:
         """End a turn that spins in Python, and so would slow every other thread for good."""
@@ -59,6 +64,7 @@ class TurnCrashed:
 
     delivery: Delivery
     error: str
+    is_final: bool = False  # The envelope is not tried again.
 
 
 class DaemonActor(pykka.ThreadingActor):
@@ -105,7 +111,7 @@ class Actor(DaemonActor):
                 message.thread_id = 0
         except BaseException as error:  # Pykka would let a SystemExit stop every actor.
             log.warning("%s crashed", message.recipient.address, exc_info=True)
-            outcome = TurnCrashed(message, explain(error))
+            outcome = TurnCrashed(message, explain(error), isinstance(error, Hang))
         self._tell_router(outcome)
 
     def _take_turn(self, delivery: Delivery) -> Turn:

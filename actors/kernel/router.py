@@ -343,13 +343,14 @@ class Router(DaemonActor):
 
     def _on_turn_crashed(self, crashed: TurnCrashed) -> None:
         if self._courier.end_turn(crashed.delivery):
-            self._handle_crash(crashed.delivery, crashed.error)
+            self._handle_crash(crashed.delivery, crashed.error, crashed.is_final)
 
-    def _handle_crash(self, delivery: Delivery, error: str) -> None:
+    def _handle_crash(self, delivery: Delivery, error: str, is_final: bool = False) -> None:
         actor = delivery.recipient
         error = error[:1000]
         health = self._health[actor.address]
-        remedy = health.record_crash(delivery.envelope.id, error, time.monotonic(), self._limits)
+        limits = dataclasses.replace(self._limits, attempts=1) if is_final else self._limits
+        remedy = health.record_crash(delivery.envelope.id, error, time.monotonic(), limits)
         self._courier.stop(actor.address)
         is_news = health.attempts == 1 or remedy.dead_letter
         self._courier.held.add(actor.address)
@@ -392,7 +393,8 @@ class Router(DaemonActor):
         self._hang_check_is_set = False
         limit = self._limits.turn_deadline
         for address, open_turn in list(self._courier.open_turns.items()):
-            if time.monotonic() - open_turn.began > limit and address in self._courier.open_turns:
+            seconds = time.monotonic() - open_turn.began - open_turn.delivery.extra_time
+            if seconds > limit and address in self._courier.open_turns:
                 open_turn.delivery.interrupt()
                 self._handle_crash(open_turn.delivery, f"Its turn took over {limit:g} s.")
 

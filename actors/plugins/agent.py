@@ -9,6 +9,12 @@ from ..kernel.envelope import Envelope
 if TYPE_CHECKING:
     from .turn import PluginTurn
 
+    class _Turn(PluginTurn):
+        """What `TurnProxy` offers: the host's methods, and two values of its own."""
+
+        address: str
+        agent_state: dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Result:
@@ -38,7 +44,7 @@ class Agent:
     commits when it returns, all together, or not at all if it raises.
     """
 
-    _turn: "PluginTurn"
+    _turn: "_Turn"
 
     def on_start(self) -> None:
         """Called before the first message of each instance, so again after every restart."""
@@ -58,7 +64,7 @@ class Agent:
 
     @property
     def address(self) -> str:
-        return self._turn.me.address
+        return self._turn.address
 
     @property
     def state(self) -> dict[str, Any]:

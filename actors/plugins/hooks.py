@@ -7,7 +7,7 @@ import html
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -21,10 +21,10 @@ from ..kernel.machine import Machine
 from ..kernel.routing import PEOPLE
 from ..sandbox import process
 from ..settings.run import Hook, settings_of
-from . import loading
+from .callbacks import TIMEOUT, Callbacks
+from .processes import Processes
 
 BEHAVIOUR = ADDRESS = "hooks"
-TIMEOUT = 10  # Seconds for one call.
 MAX_WAITING = 500  # Calls of one hook.
 Steps = Iterator[Instruction]
 
@@ -128,29 +128,32 @@ def _kind_of(hook: Hook) -> str:
     return "script" if hook.command else "callback"
 
 
-def effect(masked: Callable[[Event], Event], with_names: Callable[[str], str]) -> Effect[CallHook]:
+def effect(
+    processes: Processes, masked: Callable[[Event], Event], with_names: Callable[[str], str]
+) -> Effect[CallHook]:
     """Return the effect. Each hook has a pool of its own, so a slow one holds up no other.
 
     A hook tells a whole team, so it gets each event with its secrets `masked`. A chat service
     shows a webhook's text to people, so that comes `with_names` for addresses and ids.
     """
+    callbacks = Callbacks(processes)
 
     def run(call: CallHook, job: Job) -> HookCalled:
         event = call.event
         if call.hook.url:
             event = msgspec.structs.replace(event, text=with_names(event.text))
-        return _call_hook(call, masked(event), job)
+        return _call_hook(call, masked(event), callbacks, job)
 
     return Effect(
         request=CallHook,
         run=run,
-        pool=lambda call: (f"hook-{hash(call.hook)}", 2),
+        pool=lambda call: (f"hook-{hash(call.hook)}", 1 if call.hook.call else 2),
         costly=True,
         deadline=TIMEOUT,
     )
 
 
-def _call_hook(call: CallHook, masked_event: Event, job: Job) -> HookCalled:
+def _call_hook(call: CallHook, masked_event: Event, callbacks: Callbacks, job: Job) -> HookCalled:
     hook = call.hook
     event = msgspec.to_builtins(masked_event)
     if hook.url:
@@ -158,8 +161,7 @@ def _call_hook(call: CallHook, masked_event: Event, job: Job) -> HookCalled:
     elif hook.command:
         _run_script(hook.command, event, Path(call.folder), job)
     else:
-        callback = cast(Callable[[object], object], loading.load(hook.call))
-        callback(event)
+        callbacks.call(hook, event)
     return HookCalled()
 
 

@@ -1,11 +1,12 @@
 """The actor that runs a plugin's class."""
 
-import json
+import logging
 from collections.abc import Callable
 
 import msgspec
 
 from ...storage.content import contexts
+from ...storage.db.database import Txn
 from ...storage.db.store import Store
 from ...storage.errors import Error
 from ...storage.files.merge import merge_trees
@@ -15,24 +16,37 @@ from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import CallTool, ToolCalled
 from ..board.messages import receipts_in
 from ..board.subjects import START, subject_of
-from ..kernel.actor import Actor, Turn
+from ..kernel.actor import Actor, Delivery, Hang, Turn
 from ..kernel.envelope import ROUTER, Body, Crashed, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
 from ..kernel.records import ACTORS, EFFECTS, MAIL, STATES, Registration, slot_key
 from . import loading
-from .agent import Agent, Assignment, Result
+from .agent import Assignment, Result
+from .channel import Code, Crash
+from .handle import Handle
+from .processes import LOAD_SECONDS, Processes
 from .turn import ApiReader, PluginState, PluginTurn, TimerDue
 
+log = logging.getLogger(__name__)
 CALL_SLOT = "step"  # The slot of the tool or model call that is running.
 MAX_STATE = 4 << 20
+# The router's deadline is only a last resort: a process times its own turns, and one turn may
+# have to find new code, load it, and then load the old again.
+EXTRA_TIME = 5 * LOAD_SECONDS
+RUNTIME = "runtime"  # The sender of what the data directory's settings ask for.
 DAY = 86_400
 DAILY_TOKENS = 100_000  # For a plugin outside any run, which has no run's budget to stop it.
 
 
 class StartPlugin(Body, frozen=True):
-    """Has a plugin start now, and not at its first message."""
+    """Has a plugin start now, and not at its first message.
+
+    From an owner or the runtime, it can offer new code. If that fails to start, the old goes on.
+    """
 
     TOPIC = START
+    plugin_code: str = ""  # The address of the `Code` to try.
+    from_disk: bool = False  # Try the files as they are now, if they have changed.
 
 
 def workspace_of(store: Store, address: str) -> str | None:
@@ -45,12 +59,16 @@ def workspace_of(store: Store, address: str) -> str | None:
     return _decode(state).activity.tree
 
 
+def state_of(txn: Txn, address: str) -> PluginState:
+    return _decode(STATES.get(txn, address))
+
+
 def _decode(state: bytes | None) -> PluginState:
     return msgspec.msgpack.decode(state, type=PluginState) if state else PluginState()
 
 
 class PluginHost(Actor):
-    """The actor that turns envelopes into calls of an `Agent`'s methods.
+    """The actor that turns envelopes into calls of an `Agent`'s methods, in the plugin's process.
 
     Receives any message, answer or event, `StartPlugin`, its own `TimerDue`, and the results of its
     tool and model calls. In a run it also receives `Assign` and `Stop`, keeps each `Steer` for the
@@ -59,14 +77,28 @@ class PluginHost(Actor):
     """
 
     def __init__(
-        self, store: Store, read_api: ApiReader, release_workspace: Callable[[str], None]
+        self,
+        store: Store,
+        processes: Processes,
+        read_api: ApiReader,
+        release_workspace: Callable[[str], None],
+        on_death: Callable[[str], None],
     ) -> None:
+        """`on_death` is as for `Handle`."""
         super().__init__()
         self._store = store
+        self._processes = processes
         self._read_api = read_api
         self._release_workspace = release_workspace
-        self._agent: Agent | None = None
-        self._source = ""  # Where the class of `_agent` came from.
+        self._agent = Handle(processes, on_death)
+
+    def on_receive(self, message: Delivery) -> None:
+        if not loading.registered_class(message.recipient.card.plugin):
+            message.extra_time = EXTRA_TIME
+        super().on_receive(message)
+
+    def on_stop(self) -> None:
+        self._agent.stop()
 
     def turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> Turn:
         current = _decode(state)
@@ -75,34 +107,64 @@ class PluginHost(Actor):
             return Turn(msgspec.msgpack.encode(current), resting=not current.activity.working)
         if me.run and is_sent_ahead(envelope):
             return Turn(resting=not current.activity.working)
-        turn = PluginTurn(
-            store=self._store,
-            read_api=self._read_api,
-            me=me,
-            state=current,
-            cause=envelope,
-            now=envelope.time,
-            agent_state=json.loads(current.agent_state),
-        )
-        agent = self._agent_for(turn, restart=envelope.holds(StartPlugin))
-        if current.calls and self._call_is_lost(me):
-            current.calls.pop(0)
-        _dispatch(agent, turn, envelope)
-        _start_next_call(agent, turn)
+        with self._processes.in_use(me.address):
+            self._agent.begin_turn()
+            turn = self._turn_with_instance(me, state, envelope)
+            if turn.state.calls and self._call_is_lost(me):
+                turn.state.calls.pop(0)
+            _dispatch(self._agent, turn, envelope)
+            _start_next_call(self._agent, turn)
         return self._finish(turn)
 
-    def _agent_for(self, turn: PluginTurn, restart: bool) -> Agent:
-        """Return the plugin's instance, bound to `turn`. Start a new one if that is due."""
-        source = turn.me.card.plugin
-        if self._agent is not None and self._source == source and not restart:
-            vars(self._agent)["_turn"] = turn
-            return self._agent
-        agent = loading.agent_class(source)()
-        vars(agent)["_turn"] = turn
-        agent.on_start()
-        self._agent = agent
-        self._source = source
-        return agent
+    def _turn_with_instance(
+        self, me: Registration, state: bytes | None, envelope: Envelope
+    ) -> PluginTurn:
+        """Begin a turn, and in it start an instance if that is due."""
+
+        def new_turn() -> PluginTurn:
+            current = _decode(state)
+            return PluginTurn(self._store, self._read_api, me, current, envelope, envelope.time)
+
+        turn = new_turn()
+        code = me.card.plugin_code or self._if_for(me, turn.state.plugin_code)
+        if offer := self._offer_in(me, envelope):
+            try:
+                self._take_offer(turn, offer)
+            except Error as error:
+                if not code or code == offer.plugin_code:
+                    raise
+                turn = new_turn()  # All that the new code did is dropped.
+                turn.state.refusal = str(error)
+                log.warning("%s keeps its earlier code, since the new failed", me.address)
+            else:
+                turn.state.refusal = ""
+                return turn
+        if not self._agent.runs(code):
+            self._agent.start(turn, code)
+        return turn
+
+    def _if_for(self, me: Registration, code: str) -> str:
+        """Return the address `code` if that code is of the source that the card names, else ""."""
+        return code if code and self._store.load(code, Code).source == me.card.plugin else ""
+
+    def _offer_in(self, me: Registration, envelope: Envelope) -> StartPlugin | None:
+        """Return the envelope's offer of new code, if it has one and its sender may make one."""
+        if not envelope.holds(StartPlugin):
+            return None
+        with self._store.read() as txn:
+            sender = ACTORS.get(txn, envelope.sender)
+        if envelope.sender != RUNTIME and not (sender and "manage" in sender.card.capabilities):
+            return None
+        offer = envelope.open(StartPlugin)
+        return offer if offer.from_disk or self._if_for(me, offer.plugin_code) else None
+
+    def _take_offer(self, turn: PluginTurn, offer: StartPlugin) -> None:
+        code = offer.plugin_code
+        if offer.from_disk and self._agent.runs(turn.state.plugin_code):
+            code = self._processes.keep(turn.me.card.plugin)
+            if self._agent.runs(code):
+                return
+        self._agent.start(turn, code)
 
     def _call_is_lost(self, me: Registration) -> bool:
         """Whether the result of the running call became a dead letter, or was dropped."""
@@ -116,7 +178,6 @@ class PluginHost(Actor):
         """Save the plugin's own state, and show what it is doing."""
         me = turn.me
         state = turn.state
-        state.agent_state = json.dumps(turn.agent_state).encode()
         if len(state.agent_state) > MAX_STATE:
             raise Error(
                 f"A plugin's state holds at most {MAX_STATE >> 20} MiB.", "Use its workspace."
@@ -139,23 +200,23 @@ def _keep_steer(state: PluginState, steer: Steer) -> None:
         state.unheard_steers = [*state.unheard_steers, steer][-steers.MAX_UNHEARD :]
 
 
-def _dispatch(agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
-    """Call the method of `agent` that the envelope is for."""
+def _dispatch(agent: Handle, turn: PluginTurn, envelope: Envelope) -> None:
+    """Call the plugin's method that the envelope is for."""
     plays_role = bool(turn.me.run)
     if envelope.slot == CALL_SLOT:
         _finish_call(agent, turn, _take_result(turn, envelope))
     elif envelope.sender == ROUTER and envelope.holds(TimerDue):
-        agent.on_timer(envelope.open(TimerDue).name)
+        agent.call(turn, "on_timer", envelope.open(TimerDue).name)
     elif plays_role and envelope.holds(Stop):
         _drop_work(turn)
     elif plays_role and envelope.holds(Assign):
         _drop_work(turn)
         _begin_assignment(agent, turn, envelope)
     elif envelope.answers:
-        agent.on_reply(envelope)
+        agent.call(turn, "on_reply", envelope)
     elif not any(map(envelope.holds, (StartPlugin, ResumeAgent, Crashed))):
         turn.instructions += map(steers.announce_read, receipts_in(envelope))
-        agent.on_message(envelope)
+        agent.call(turn, "on_message", envelope)
 
 
 def _drop_work(turn: PluginTurn) -> None:
@@ -165,7 +226,7 @@ def _drop_work(turn: PluginTurn) -> None:
     turn.add(Cancel(CALL_SLOT))
 
 
-def _begin_assignment(agent: Agent, turn: PluginTurn, envelope: Envelope) -> None:
+def _begin_assignment(agent: Handle, turn: PluginTurn, envelope: Envelope) -> None:
     state = turn.state
     assign = envelope.open(Assign)
     state.assignment = assign
@@ -179,17 +240,16 @@ def _begin_assignment(agent: Agent, turn: PluginTurn, envelope: Envelope) -> Non
     state.activity.context = steers.add_to_context(turn.store, state.activity.context, unheard)
     turn.instructions += steers.mark_read(state.activity, unheard)
     prompt = "\n\n".join([brief.prompt, *map(steers.as_prompt, unheard)])
+    assignment = Assignment(step=assign.task, prompt=prompt, inputs=brief.values, ends=assign.ends)
     try:
-        agent.on_assignment(
-            Assignment(step=assign.task, prompt=prompt, inputs=brief.values, ends=assign.ends)
-        )
+        agent.call(turn, "on_assignment", assignment)
     except Error as error:  # A class need not know the tasks that go to a copy.
-        if not assign.aside:
+        if not assign.aside or isinstance(error, Crash | Hang):
             raise
         turn.give_up(str(error), "")
 
 
-def _start_next_call(agent: Agent, turn: PluginTurn) -> None:
+def _start_next_call(agent: Handle, turn: PluginTurn) -> None:
     """Start the first queued call, unless it is running. A model call over budget fails at once."""
     state = turn.state
     while state.calls and state.calls[0].start_tree is None:
@@ -235,11 +295,11 @@ def _take_model_result(turn: PluginTurn, outcome: ModelCalled) -> Result:
     return Result(ok=True, output=contexts.last(turn.store, outcome.context).text)
 
 
-def _finish_call(agent: Agent, turn: PluginTurn, result: Result) -> None:
+def _finish_call(agent: Handle, turn: PluginTurn, result: Result) -> None:
     """Pass the first queued call's result to the method that the plugin named for it."""
     call = turn.state.calls.pop(0)
     turn.cause = call.cause
-    getattr(agent, call.then)(call.cause, result)
+    agent.call(turn, call.then, call.cause, result)
 
 
 def _why_over_budget(turn: PluginTurn) -> str:

@@ -4,7 +4,7 @@ import json
 import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -25,6 +25,8 @@ from ..kernel.routing import why_not_join
 from ..meetings.records import MEETINGS, AddNote
 from ..tools.base import parse
 from ..tools.toolbox import TOOLS
+from ..verdicts import layout
+from .script import Script
 
 MAX_INSTRUCTIONS = 200  # In one turn.
 MAX_QUEUED_CALLS = 100
@@ -60,6 +62,8 @@ class PluginState(msgspec.Struct):
     tokens_before_budget: int = msgspec.field(default=0, name="allowance_from")
     budget_day: int = msgspec.field(default=0, name="day")
     unheard_steers: list[Steer] = []  # For the prompt of its next assignment.
+    plugin_code: str = ""  # The address of the `Code` that last started well.
+    refusal: str = ""  # Why the code that was last offered did not take its place.
 
 
 @dataclass
@@ -72,7 +76,6 @@ class PluginTurn:
     state: PluginState
     cause: Envelope  # The envelope that the plugin is acting on.
     now: float
-    agent_state: dict[str, Any]
     instructions: list[Instruction] = field(default_factory=list[Instruction])
 
     def add(self, instruction: Instruction) -> None:
@@ -130,6 +133,17 @@ class PluginTurn:
         entry = trees.put_bytes(self.store, text.encode(), kind)
         activity.tree = trees.update(self.store, activity.tree, {name: entry})
 
+    def script(self) -> dict[str, Any]:
+        """Return the fields of the `Script` to which the card's prompt refers."""
+        return msgspec.to_builtins(self._script())
+
+    def write_scripted(self, part: Literal["tests", "code"]) -> None:
+        """Make that script's changes to the workspace, which may be to any kind of file."""
+        script = self._script()
+        changes = script.tests if part == "tests" else script.code
+        activity = self.state.activity
+        activity.tree = layout.overlay(self.store, activity.tree, changes)
+
     def use(self, tool: str, args: dict[str, Any], then: str) -> None:
         if tool not in self.me.card.tools or tool not in TOOLS:
             raise Denied(f"The card of {self.me.address} has no tool {tool!r}.")
@@ -166,6 +180,9 @@ class PluginTurn:
             context=self.state.activity.context,
         )
         self._end_assignment(failure)
+
+    def _script(self) -> Script:
+        return documents.load(self.store, self.me.card.prompt, Script)
 
     def _queue(self, tool: str, message: ChatMessage, then: str) -> None:
         if len(self.state.calls) >= MAX_QUEUED_CALLS:

@@ -101,6 +101,15 @@ class Running:
             os.write(child.stdin.fileno(), entrance + b"\n")
 
     @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def exit_code(self) -> int:
+        """Its status once it has `ended`, or minus the signal that ended it."""
+        return self._child.returncode
+
+    @property
     def exceeded(self) -> Exceeded | None:
         """The limit that it went past, if any. This is final once it has been stopped."""
         return self._watch.exceeded if self._watch else None

@@ -155,12 +155,12 @@ def _with_absolute_paths(card: Card, path: Path) -> Card:
     """Resolve the files that the card at `path` names. A nameless program is named after it."""
     folder = path.parent
     model = card.model and catalog.normalise(card.model, folder)
-    plugin = card.plugin and loading.resolve(card.plugin, folder)
+    plugin = card.plugin and loading.resolve(card.plugin, folder, must_exist=False)
     program = _resolve_access(card.program, folder)
     if program.command and not program.name:
         program = replace(program, name=path.stem)
     mcp = tuple(_resolve_access(server, folder) for server in card.mcp)
-    return replace(card, model=model, plugin=plugin, program=program, mcp=mcp)
+    return replace(card, model=model, plugin=plugin, plugin_code="", program=program, mcp=mcp)
 
 
 def _in_lower_case(card: Card) -> Card:

@@ -40,6 +40,7 @@ class Service(Section, frozen=True):
     rate: Positive = 100
     heartbeat: Seconds = 15
     turn_deadline: Seconds = 30
+    plugin_memory_mib: Annotated[int, Meta(ge=0, le=1 << 30)] = 0
     grace: Seconds = 20
     metrics_token: bool = False
 

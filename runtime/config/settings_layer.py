@@ -35,7 +35,7 @@ def _make_absolute(values: Values, layer: Settings, folder: Path) -> None:
     for key in {"workers", "officers"}.intersection(values.get("board", ())):
         values["board"][key] = [cards.locate(name, folder) for name in getattr(layer.board, key)]
     for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
-        written["source"] = loading.resolve(plugin.source, folder)
+        written["source"] = loading.resolve(plugin.source, folder, must_exist=False)
         written["card"] = cards.locate(plugin.card, folder)
     for hook, written in zip(layer.hooks, values.get("hooks", ()), strict=True):
         written["call"] = hook.call and loading.resolve(hook.call, folder)

@@ -40,7 +40,11 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
     checks = Checks(store, workspaces, home, mark_change)
     behaviours: dict[str, Callable[[], Actor]] = {
         PLUGIN: lambda: PluginHost(
-            store, functools.partial(answer_get, runtime), workspaces.release
+            store,
+            runtime.plugin_processes,
+            functools.partial(answer_get, runtime),
+            workspaces.release,
+            runtime.roster.restart_plugin,
         ),
         hooks.BEHAVIOUR: lambda: hooks.Hooks(store, home),
         LOOP: lambda: loop.AgentLoop(store, workspaces.release),
@@ -61,7 +65,11 @@ def wire(runtime: Runtime) -> tuple[dict[str, Callable[[], Actor]], list[Effect[
         appraisal.effect(store, checks),
         *checks.effects(),
         merging.effect(store, checks),
-        hooks.effect(runtime.secrets.hidden_in, lambda text: Names(store).in_text(text)),
+        hooks.effect(
+            runtime.plugin_processes,
+            runtime.secrets.hidden_in,
+            lambda text: Names(store).in_text(text),
+        ),
         line_merging.effect(store, workspaces, home),
         follow_ups.effect(runtime),
         *board_effects.effects(runtime),

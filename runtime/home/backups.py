@@ -24,6 +24,7 @@ _LEFT_OUT = (
     "private",
     "workspaces",
     "caches",
+    "plugin-code",
     "search.db*",
     "folkmoot.log*",
     MARK,

@@ -26,8 +26,8 @@ from ...actors.kernel.instructions import (
 from ...actors.kernel.kernel import Kernel
 from ...actors.kernel.records import ACTORS, OUTSIDE, PERSON, Registration
 from ...actors.kernel.routing import EVENTS
-from ...actors.plugins import hooks, loading
-from ...actors.plugins.host import StartPlugin
+from ...actors.plugins import hooks
+from ...actors.plugins.host import RUNTIME, StartPlugin
 from ...actors.settings.run import HOME, RUN_SETTINGS, Hook, RunSettings
 from ...actors.user_files import actor
 from ...storage.db.database import Table, Txn
@@ -35,8 +35,8 @@ from ...storage.errors import Error
 from ..config import cards
 from ..config.settings import Plugin, Settings
 
+# An agent from a "package" was attached by an earlier release, when it was installed.
 Origin = Literal["attached", "outside", "settings", "package", "repository"]
-RUNTIME = "runtime"
 RESERVED_IDS = (ROUTER, RUNTIME, actor.ADDRESS, hooks.ADDRESS, ADDRESS, RUNNER)
 ID_PATTERN = r"[a-z][a-z0-9_-]{0,39}"
 WORKSPACE = "/workspace"  # Where such an agent's commands see its files.
@@ -46,7 +46,7 @@ class Member(msgspec.Struct, frozen=True):
     id: str
     origin: Origin
     card: Card  # As it was given. A swap changes only the actor's.
-    detached: bool = False  # Remembered, so that a package or a file does not bring it back.
+    detached: bool = False  # Remembered, so that the settings do not bring it back.
 
 
 MEMBERS = Table("member", Member)
@@ -74,10 +74,11 @@ def checked_id(name: str) -> str:
     return name
 
 
-def arrival(member: Member, card: Card) -> list[Instruction]:
+def arrival(member: Member, card: Card, start: Send) -> list[Instruction]:
     """Return the instructions that attach `member`.
 
-    `card` is the one in force, which a swap has made other than the member's.
+    `card` is the one in force, which a swap has made other than the member's. `start` is
+    for a plugin.
     """
     is_outside = member.origin == "outside"
     changes: list[Instruction] = [
@@ -86,7 +87,7 @@ def arrival(member: Member, card: Card) -> list[Instruction]:
         Announce("agent.attached", member.id, {"agent": member.id}),
     ]
     if not is_outside:
-        changes.append(_start_plugin(member.id))
+        changes.append(start)
     return changes
 
 
@@ -99,8 +100,8 @@ def _retire(member: Member) -> list[Instruction]:
     return [Retire(member.id), Announce("agent.detached", member.id, {"agent": member.id})]
 
 
-def _start_plugin(address: str) -> Instruction:
-    return Send(address, StartPlugin(), priority=Priority.CRITICAL)
+def start_plugin(address: str, code: str = "", *, from_disk: bool = False, id: str = "") -> Send:
+    return Send(address, StartPlugin(code, from_disk), priority=Priority.CRITICAL, id=id)
 
 
 class Roster:
@@ -119,15 +120,14 @@ class Roster:
             return dict(MEMBERS.items(txn))
 
     def follow(self, settings: Settings, endpoints: Mapping[str, str]) -> None:
-        """Take on what packages and the home's settings offer, and drop what they no longer do."""
-        wanted = _packaged_members()
-        wanted |= {plugin.id: _member(plugin, "settings") for plugin in settings.agents}
+        """Take on what the home's settings offer, and drop what they no longer do."""
+        wanted = {plugin.id: _member(plugin, "settings") for plugin in settings.agents}
         changes: list[Instruction] = [
             Put(RUN_SETTINGS, HOME, _settings_outside_runs(settings, endpoints)),
             *_set_up_board(settings),
         ]
         for member in self.members().values():
-            if member.origin in ("package", "settings") and member.id not in wanted:
+            if member.origin == "settings" and member.id not in wanted:
                 if not member.detached:
                     changes += _retire(member)
                 changes.append(Delete(MEMBERS, member.id))
@@ -136,15 +136,25 @@ class Roster:
     def welcome(self, plugins: Iterable[Plugin], repository_hooks: Iterable[Hook]) -> None:
         """Take on the plugins and hooks of a trusted repository."""
         members = [_member(plugin, "repository") for plugin in plugins]
-        self._commit([*self._attach(members), *_subscribe(repository_hooks)])
+        present = self.members()
+        unchanged = [member.id for member in members if present.get(member.id) == member]
+        reloads = [start_plugin(id, from_disk=True) for id in unchanged]
+        self._commit([*self._attach(members), *reloads, *_subscribe(repository_hooks)])
 
     def start_earlier_plugins(self) -> None:
-        """Start the plugins that an earlier process attached."""
-        earlier = self.members().keys() - self._started
+        """Start the plugins that an earlier process attached. The settings attach theirs anew."""
+        starts: list[Instruction] = []
+        members = self.members()
         with self._kernel.store.read() as txn:
-            agents = (ACTORS.get(txn, id) for id in earlier)
-            plugins = [agent.address for agent in agents if agent and agent.behaviour == PLUGIN]
-        self._commit([_start_plugin(address) for address in plugins])
+            for id in members.keys() - self._started:
+                agent = ACTORS.get(txn, id)
+                if agent and agent.behaviour == PLUGIN:
+                    starts.append(start_plugin(id, from_disk=members[id].origin == "settings"))
+        self._commit(starts)
+
+    def restart_plugin(self, address: str) -> None:
+        """Give a plugin whose process has died a turn, in which its host finds that out."""
+        self._kernel.post(self._me, [start_plugin(address)])
 
     def _attach(self, wanted: Iterable[Member]) -> list[Instruction]:
         """Return the arrivals of the new and changed members. One attached by hand is left be."""
@@ -155,7 +165,7 @@ class Roster:
             if old and old.origin in ("attached", "outside") and not old.detached:
                 continue
             if not old or old.card != member.card:
-                changes += arrival(member, member.card)
+                changes += arrival(member, member.card, start_plugin(member.id, from_disk=True))
                 self._started.add(member.id)
         return changes
 
@@ -167,15 +177,6 @@ class Roster:
 def _member(plugin: Plugin, origin: Origin) -> Member:
     id = checked_id(plugin.id)
     return Member(id, origin, replace(cards.load(plugin.card), plugin=plugin.source))
-
-
-def _packaged_members() -> dict[str, Member]:
-    """Return the agents that installed packages offer, by id."""
-    return {
-        name: Member(name, "package", replace(cards.shipped("plugin"), plugin=source))
-        for name, source in loading.packaged_agents().items()
-        if _is_valid_id(name)
-    }
 
 
 def _settings_outside_runs(settings: Settings, endpoints: Mapping[str, str]) -> RunSettings:

@@ -14,6 +14,7 @@ from ...actors.kernel.effects import Effect
 from ...actors.kernel.instructions import Announce
 from ...actors.kernel.kernel import Kernel
 from ...actors.kernel.records import Audit, Registration
+from ...actors.plugins.processes import Processes
 from ...actors.user_files import requests as file_requests
 from ...storage.db.store import Store
 from ...storage.delivering import delivery
@@ -62,6 +63,8 @@ class Runtime:
         with suppress(Error):  # Faulty settings are for the commands that need them to report.
             self.tracing = self._apply_quota().tracing
         self.on_close = ExitStack()  # Unwound once the kernel has stopped, with the store open.
+        self.plugin_processes = Processes(self.store, self.home, self.secrets.hidden_in_news)
+        self.on_close.callback(self.plugin_processes.close)
         self.behaviours, effects = wire(self)
         self.kernel = Kernel(self.store, self.behaviours, effects)
         address = file_requests.ADDRESS
@@ -106,6 +109,7 @@ class Runtime:
                 home_settings = self._load_settings(overrides)
                 service = home_settings.service
                 self.kernel.set_limits(runs=service.runs, turn_deadline=service.turn_deadline)
+                self.plugin_processes.set_limits(service.plugin_memory_mib, service.turn_deadline)
                 self.secrets.learn(home_settings)
                 self.roster.follow(home_settings, overrides.endpoints)
                 self._applied_settings = home_settings

@@ -64,7 +64,7 @@ def _launch(runtime: Runtime, request: Launch, _: Job) -> Launched:
     if request.for_run and not project.path:
         raise Error("A code task needs a project.", "Move it to one.")
     configured = configure_project(runtime, project, task.definition.verify)
-    _make_ready(runtime, configured, request)
+    configured = _make_ready(runtime, configured, request)
     # An internal task's subject was put to the guardrails, or will be.
     requirement = (
         None if task.meta.internal_kind else documents.load(store, request.requirement, str)
@@ -99,13 +99,13 @@ def _launch(runtime: Runtime, request: Launch, _: Job) -> Launched:
     )
 
 
-def _make_ready(runtime: Runtime, configured: Configured, request: Launch) -> None:
+def _make_ready(runtime: Runtime, configured: Configured, request: Launch) -> Configured:
     if request.for_run:
-        preparing.make_ready_for_run(runtime, configured, MODEL_HINT)
-        return
+        return preparing.make_ready_for_run(runtime, configured, MODEL_HINT)
     if not request.has_own_model:
         preparing.require_model(configured.settings, MODEL_HINT)
     sandboxes.require(configured.settings)
+    return configured
 
 
 def _check(runtime: Runtime, request: Check, job: Job) -> Checked:

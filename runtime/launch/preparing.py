@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from ...actors.kernel.effects import Job
 from ...actors.models import catalog
-from ...actors.plugins import loading
 from ...actors.runs.records import MAKERS
 from ...actors.safety import guardrails
 from ...actors.sandbox import programs, sandboxes
@@ -54,10 +53,10 @@ def require_model(settings: RunSettings, hint: str = "") -> None:
 
 def make_ready_for_run(
     runtime: Runtime, configured: Configured, model_hint: str = "", roles: Sequence[str] = MAKERS
-) -> None:
+) -> Configured:
     """Raise if anything that a run needs is missing, and attach its plugins and hooks.
 
-    `roles` are those that it cannot do without.
+    `roles` are those that it cannot do without. The result's cards name their plugins' code.
     """
     settings, team, plugins = configured
     if any(team[role].needs_model for role in roles):
@@ -70,11 +69,10 @@ def make_ready_for_run(
             extras.require("mcp")
         if card.program.command and card.program.protocol == "acp":
             extras.require("acp")
-    for card in team.values():
-        if card.plugin:
-            loading.agent_class(card.plugin)
+    team = {role: runtime.plugin_processes.with_code(card) for role, card in team.items()}
     with runtime.management_lock:
         runtime.roster.welcome(plugins, settings.hooks)
+    return configured._replace(team=team)
 
 
 class Start(NamedTuple):

@@ -23,7 +23,7 @@ NAMING = {
     *("result", "requirement", "change", "spec", "spec.text", "handed_in", "tests", "suite"),
     *("suites", "last_suite", "baseline", "verdict", "feedback", "appraisal", "materials"),
     *("background", "told", "delivered", "surroundings", "without_work", "accepted_as"),
-    *("open", "closed", "before", "after", "message"),
+    *("open", "closed", "before", "after", "message", "plugin_code"),
 }
 _ADDRESS = re.compile(rf"[0-9a-f]{{{DIGEST}}}(-\d+)?")
 _ENCODED_STRUCT = re.compile(rb"[\x80-\x8f\xde]")  # How a map begins in MessagePack.

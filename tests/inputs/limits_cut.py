@@ -325,7 +325,7 @@ def many_commits(w):
 
 def slow_hook(w):
     event = Event(1, "meeting.opened", 0, "", "", "", "", {})
-    effect = hooks.effect(masked=lambda event: event, with_names=lambda text: text)
+    effect = hooks.effect(None, masked=lambda event: event, with_names=lambda text: text)
     effect.run(hooks.CallHook(Hook(command="sleep 99"), event, "/"), new_job())
 
 

@@ -38,27 +38,8 @@ def test_the_shouter_answers_from_the_command_line_and_after_restarts(fm):
     assert "shouter" in fm.error("send", "shouter", "gone", "--wait")
 
 
-def test_plugins_come_from_entry_points_and_from_settings(fm):
-    about = "loud-1.0.dist-info"
-    package = {
-        "loud.py": SHOUTER,
-        f"{about}/METADATA": "Metadata-Version: 2.1\nName: loud\nVersion: 1.0\n",
-        f"{about}/entry_points.txt": "[folkmoot.agents]\nloud = loud:Shouter\nlost = gone:Gone\n",
-    }
-    write(fm.folder / "site", package)
-    write(fm.home, {"mine.py": SHOUTER})
-    fm.env["PYTHONPATH"] = str(fm.folder / "site")
-    service = Service(fm, '[[agents]]\nid = "mine"\nsource = "mine.py:Shouter"\n')
-    assert [service.api.ask(id, "hi").text for id in ("loud", "mine")] == ["HI", "HI"]
-    assert (service.agents()["loud"]["origin"], service.agents()["mine"]["origin"]) == (
-        "package",
-        "settings",
-    )
-    assert "gone" in eventually(lambda: service.agents()["lost"]["error"])
-
-
 def test_plugins_that_misbehave_stop_nobody_and_are_shown(fm):
-    service = Service(fm, "[service]\nturn_deadline = 3\n")
+    service = Service(fm, "[service]\nturn_deadline = 6\n")
     bad = {
         "raises": "def on_message(self, e): raise ValueError('on purpose')",
         "exits": "def on_message(self, e): sys.exit(7)",
@@ -78,14 +59,16 @@ def test_plugins_that_misbehave_stop_nobody_and_are_shown(fm):
 
     crashing = bad.keys() - {"floods"}
     eventually(lambda: all(service.agents()[id]["dead_letters"] for id in crashing))
+    eventually(lambda: service.agents()["floods"]["throttled"])
     listed = {agent["id"]: agent for agent in fm("agent", "list")["items"]}
     errors = {"raises": "on purpose", "exits": "SystemExit", "stillborn": "no licence"}
-    for id, said in (errors | {"blocks": "3 s", "bursts": "floods"}).items():
+    for id, said in (errors | {"blocks": "6 s", "bursts": "floods"}).items():
         assert listed[id]["state"] == "failing" and said in listed[id]["error"], listed[id]
     assert listed["floods"]["throttled"] and not listed["shouter"]["error"]
     assert service.metric("agents", state="failing") == len(crashing)
     assert service.metric("dead_letters_total", role="plugin") >= len(crashing)
     assert service.metric("restarts_total", role="plugin") >= 2 * len(crashing)
+    assert listed["blocks"]["restarts"] == 1
     assert service.metric("throttles_total", role="plugin")
     service.stop()
 

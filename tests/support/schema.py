@@ -30,12 +30,13 @@ from folkmoot.actors.board.main_line.records import AcceptedChange
 from folkmoot.actors.board.messages import Background, Prepared
 from folkmoot.actors.board.reviews.deadlocks import Case
 from folkmoot.actors.cards import Card
-from folkmoot.actors.commit_trials.maintainers import Script
 from folkmoot.actors.evidence.appraisal import Appraisal
 from folkmoot.actors.evidence.graph import Explanation
 from folkmoot.actors.kernel.documents import Document
 from folkmoot.actors.kernel.envelope import Body, Envelope, UntypedBody, topic_of
+from folkmoot.actors.plugins.channel import Code
 from folkmoot.actors.plugins.hooks import CallHook
+from folkmoot.actors.plugins.script import Script
 from folkmoot.actors.plugins.turn import PluginState
 from folkmoot.actors.runs.records import Run
 from folkmoot.actors.settings.run import RunSettings
@@ -85,6 +86,7 @@ OBJECTS = {
     "document": Document,
     "external-agent-mark": SessionMark,
     "hook-call": CallHook,
+    "plugin-code": Code,
     "setup-choices": Overrides,
     "stat-cache": Seen,
     "tree": trees.LISTING.type,

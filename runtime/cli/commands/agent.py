@@ -32,13 +32,14 @@ def agent() -> None:
 @click.option("--run", default="", help="List this run's agents instead.")
 @command
 def list_agents(terminal: Terminal, run: str) -> None:
-    """List the attached agents, with their health."""
+    """List the attached agents, with their versions and health."""
     agents = list(terminal.all_items(ListAgents(run=run)))
     rows = (
         (
             a.id,
             a.origin,
             a.role,
+            a.code_version,
             plain(
                 f"{a.state} for {a.seconds:.0f} s" if a.seconds >= 1 else a.state,
                 drawing.STYLES[labels.AGENTS[a.state].tone],
@@ -50,7 +51,7 @@ def list_agents(terminal: Terminal, run: str) -> None:
         )
         for a in agents
     )
-    columns = "Agent", "From", "Role", "State", "Mail", "Restarts", "Dead", "Last error"
+    columns = "Agent", "From", "Role", "Version", "State", "Mail", "Restarts", "Dead", "Last error"
     terminal.result(Page(agents), drawing.table(*columns, rows=rows) if agents else "No agents.")
 
 
@@ -64,7 +65,8 @@ def attach(terminal: Terminal, source: str, id: str, card: str) -> None:
     if file := loading.file_of(source):
         source = f"{terminal.local_path(str(file))}:{source.rpartition(':')[2]}"
     added = terminal.call(AddAgent(id or source.rpartition(":")[2], _read_card(card), source))
-    terminal.result(added, plain(f"{added.id} is attached."))
+    version = f", in version {added.code_version}" if added.code_version else ""
+    terminal.result(added, plain(f"{added.id} is attached{version}."))
     if added.swapped:
         terminal.say("It keeps the card that it was swapped to.")
     if added.error:

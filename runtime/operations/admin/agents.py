@@ -1,7 +1,7 @@
 """Listing, attaching, registering and detaching agents, and swapping their cards."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 import msgspec
 from msgspec.structs import replace
@@ -10,9 +10,11 @@ from ....actors.agents.messages import LOOP, PLUGIN
 from ....actors.board.records import BUILTIN_WORKERS
 from ....actors.cards import Card
 from ....actors.kernel import records
-from ....actors.kernel.instructions import Announce, Instruction, Put, Spawn
+from ....actors.kernel.instructions import Announce, Instruction, Put, Send, Spawn
 from ....actors.kernel.records import Registration
 from ....actors.plugins import loading
+from ....actors.plugins.channel import Code
+from ....actors.plugins.host import state_of
 from ....actors.runs.messages import ReplaceCard
 from ....actors.runs.records import RUNS
 from ....actors.tools.files import version_of
@@ -29,7 +31,7 @@ from ..paging import Page, Paged, page_by_position
 CardGiven = Annotated[
     str | Values, msgspec.Meta(description="A shipped card's name, a path, or a card's keys.")
 ]
-START_WAIT = 3  # Seconds that attaching waits to see a plugin start.
+START_WAIT = 120  # Seconds that attaching waits to see a plugin start.
 
 
 class AgentInfo(msgspec.Struct, frozen=True):
@@ -45,6 +47,7 @@ class AgentInfo(msgspec.Struct, frozen=True):
     dead_letters: int
     error: str  # Its last.
     version: str  # Of its card. Only owners get it, since a secret could be guessed from it.
+    code_version: str  # A plugin's: a digest, after its distribution's version if it has one.
 
 
 class Swap(msgspec.Struct, frozen=True):
@@ -76,7 +79,10 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
     letters = records.DEAD.values(txn, f"{actor.run}|")
     dead = [letter for letter in letters if letter.envelope.recipient == actor.address]
     last = max(dead, key=lambda letter: letter.envelope.time, default=None)
+    crash = pulse.error or (last.error if last else "")
     busy = any(records.EFFECTS.items(txn, records.slot_key(actor.run, actor.address, "")))
+    refusal = state_of(txn, actor.address).refusal if actor.behaviour == PLUGIN else ""
+    code = _code_of(caller, txn, actor)
     return AgentInfo(
         id=actor.address,
         origin=member.origin if member else "run",
@@ -88,9 +94,23 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
         restarts=pulse.restarts,
         throttled=pulse.throttled,
         dead_letters=len(dead),
-        error=pulse.error or (last.error if last else ""),
+        error=_refused(refusal) if refusal and pulse.state != "failing" else crash,
         version=_version(_card_in_force(txn, actor)) if caller.sees_secrets else "",
+        code_version=code.version if code else "",
     )
+
+
+def _code_of(caller: Caller, txn: Txn, actor: Registration) -> Code | None:
+    """Return the code that a plugin runs, if any has started."""
+    if actor.behaviour != PLUGIN:
+        return None
+    address = actor.card.plugin_code or state_of(txn, actor.address).plugin_code
+    code = caller.store.load(address, Code) if address else None
+    return code if code and code.source == actor.card.plugin else None
+
+
+def _refused(why: str) -> str:
+    return f"Its new code failed to start: {why}"
 
 
 def _is_agent(actor: Registration) -> bool:
@@ -141,6 +161,7 @@ class Added(msgspec.Struct, frozen=True, omit_defaults=True):
     token: str | None  # For an agent in another process, shown this once.
     error: str = ""  # Why a plugin failed to start.
     swapped: bool = False  # It keeps the card that it was given by a swap.
+    code_version: str = ""  # As in the list of agents.
 
 
 class AddAgent(Operation[Added], frozen=True):
@@ -151,49 +172,70 @@ class AddAgent(Operation[Added], frozen=True):
     WAKES = True
     id: str
     card: CardGiven = ""
-    source: Annotated[str, msgspec.Meta(description="FILE.py:CLASS or MODULE:CLASS.")] = ""
+    source: Annotated[
+        str, msgspec.Meta(description="FILE.py:CLASS, MODULE:CLASS or a package's agent.")
+    ] = ""
 
     def perform(self, caller: Caller) -> Added:
-        kernel = caller.kernel
         id = roster.checked_id(self.id)
         card = self._card()
+        code = caller.runtime.plugin_processes.keep(card.plugin) if card.plugin else ""
+        start = roster.start_plugin(id, code, id=caller.for_step("start").key)
         with caller.runtime.management_lock:
             with caller.store.read() as txn:
-                member, card = self._admit(txn, id, card, caller.key)
+                earlier = records.ACTORS.get(txn, id)
+                known = MEMBERS.get(txn, id)
+                had_code = earlier and _code_of(caller, txn, earlier)
+                member, card = self._admit(caller, txn, id, card)
                 token, changes = (None, []) if card.plugin else identity.issue(txn, id, caller.key)
-            restarts = kernel.pulse(id).restarts
-            key = "" if token else caller.key
-            kernel.submit(caller.me, [*roster.arrival(member, card), *changes], key)
-        error = _wait_for_start(caller, id, restarts)
-        return Added(id, token, error, swapped=card != member.card)
+            arrival = roster.arrival(member, card, start)
+            caller.kernel.submit(caller.me, [*arrival, *changes], "" if token else caller.key)
+        if token:
+            return Added(id, token)
+        error = _wait_for_start(caller, start, code)
+        if error and earlier and known and had_code:
+            _go_back(caller, earlier, error, Put(MEMBERS, id, known))
+        with caller.store.read() as txn:
+            actor = records.ACTORS.get(txn, id)
+            running = actor and _code_of(caller, txn, actor)
+        if error and running and not earlier:  # That is the code from before it was detached.
+            caller.kernel.submit(caller.me, roster.departure(member))
+            raise Error(f"{id} stays detached. {_refused(error)}")
+        version = running.version if running else ""
+        return Added(id, None, error, swapped=card != member.card, code_version=version)
 
     def _card(self) -> Card:
-        """Return the agent's card, with its plugin's source resolved and checked."""
+        """Return the agent's card, with its plugin's source resolved."""
         card = cards.from_argument(self.card or ("plugin" if self.source else "worker"))
         source = self.source or card.plugin
         if source:
-            packaged = loading.packaged_agents().get(source.lower())
-            source = packaged or loading.resolve(source, Path("/"))
-            loading.agent_class(source)
+            source = self._packaged_source() or loading.resolve(source, Path("/"))
         return replace(card, plugin=source)
 
-    def _admit(self, txn: Txn, id: str, card: Card, key: str) -> tuple[Member, Card]:
+    def _packaged_source(self) -> str:
+        """Return the source of the installed package's agent that `source` names, if it does."""
+        return loading.packaged_agents().get(self.source.lower(), "")
+
+    def _admit(self, caller: Caller, txn: Txn, id: str, card: Card) -> tuple[Member, Card]:
         """Return the member to record and the card to put in force, or raise if `id` is taken."""
         if id in (BUILTIN_WORKERS.get(txn, "") or ()):
             raise Conflict(f"{id} is one of the board's own workers.", "Choose another id.")
         actor = records.ACTORS.get(txn, id)
         known = MEMBERS.get(txn, id)
         source = card.plugin
-        if actor and known and source and source in (known.card.plugin, actor.card.plugin):
-            return self._reattach(known, actor.card, card)
-        if actor and not identity.is_repeat(txn, id, key):
+        if actor and known and source:
+            # A new version of a package may offer its agent from another module of its own.
+            has_moved = self._packaged_source() and _package(source) == _package(known.card.plugin)
+            if has_moved or source in (known.card.plugin, actor.card.plugin):
+                return self._reattach(known, actor.card, card)
+        if actor and not identity.is_repeat(txn, id, caller.key):
             raise Conflict(f"There is an agent {id} already.", "Detach it first.")
         return Member(id, "attached" if source else "outside", card), card
 
     def _reattach(self, known: Member, in_force: Card, card: Card) -> tuple[Member, Card]:
         """Do the same for a plugin that is attached again, whose swapped card stays in force."""
         if not self.card or card == known.card:
-            member = Member(known.id, "attached", known.card)
+            member = Member(known.id, "attached", replace(known.card, plugin=card.plugin))
             return member, replace(in_force, plugin=card.plugin)
         if in_force not in (known.card, card):
             raise Conflict(
@@ -203,16 +245,36 @@ class AddAgent(Operation[Added], frozen=True):
         return Member(known.id, "attached", card), card
 
 
-def _wait_for_start(caller: Caller, id: str, restarts_before: int) -> str:
-    """Give a plugin a moment to start, and return the error with which it crashed, if it did."""
+def _package(source: str) -> str:
+    return source.partition(":")[0].partition(".")[0]
 
-    def has_started_or_crashed(txn: Txn) -> bool:
-        waiting = any(mail.topic == "rouse" for _, mail in records.MAIL.items(txn, f"{id}|"))
-        return not waiting or caller.kernel.pulse(id).restarts > restarts_before
 
-    caller.wait_until(has_started_or_crashed, START_WAIT)
-    pulse = caller.kernel.pulse(id)
-    return pulse.error if pulse.restarts > restarts_before else ""
+def _wait_for_start(caller: Caller, start: Send, code: str) -> str:
+    """Wait until a plugin has dealt with `start`. Return why it does not run `code`, if so."""
+
+    def is_dealt_with(txn: Txn) -> bool:
+        return all(mail.id != start.id for mail in records.MAIL.values(txn, f"{start.to}|"))
+
+    caller.wait_until(is_dealt_with, START_WAIT)
+    with caller.store.read() as txn:
+        if not is_dealt_with(txn):
+            raise Conflict(f"{start.to} has yet to start.", "See `folkmoot agent list`.")
+        if letter := records.DEAD.get(txn, f"|{start.id}"):
+            return letter.error
+        state = state_of(txn, start.to)
+    return "" if state.plugin_code == code else state.refusal
+
+
+def _go_back(caller: Caller, earlier: Registration, why: str, *changes: Instruction) -> NoReturn:
+    """Give a plugin whose new code has failed its earlier card again, and raise."""
+    address = earlier.address
+    with caller.runtime.management_lock:
+        with caller.store.read() as txn:
+            is_attached = records.ACTORS.get(txn, address) is not None
+        if is_attached:
+            spawn = Spawn(address, PLUGIN, earlier.card)
+            caller.kernel.submit(caller.me, [*changes, spawn, roster.start_plugin(address)])
+    raise Error(f"{address} keeps its earlier code. {_refused(why)}")
 
 
 class DetachAgent(Operation[AgentInfo], frozen=True):
@@ -250,23 +312,30 @@ class SwapCard(Operation[AgentInfo], frozen=True):
 
     def perform(self, caller: Caller) -> AgentInfo:
         card = cards.from_argument(self.card)
-        if card.plugin:
-            loading.agent_class(card.plugin)
-        address = _find_agent(caller, self.agent).address
+        actor = _find_agent(caller, self.agent)
+        address = actor.address
+        code = ""
+        if actor.run:
+            card = caller.runtime.plugin_processes.with_code(card)
+        elif actor.behaviour == PLUGIN and card.plugin not in ("", actor.card.plugin):
+            code = caller.runtime.plugin_processes.keep(card.plugin)
         with guarded_edit(caller, f"the card of {address}", self.seen, ShowAgent(address).perform):
             if "version" not in self.seen and not caller.already_committed:
                 _require_no_swap_by_another(caller, _find_agent(caller, address))
-            return self._swap(caller, card)
+            return self._swap(caller, card, code)
 
-    def _swap(self, caller: Caller, card: Card) -> AgentInfo:
+    def _swap(self, caller: Caller, card: Card, code: str) -> AgentInfo:
+        """`code` is that of another class, which the card gives to an attached plugin."""
         with caller.runtime.management_lock:
             actor = _find_agent(caller, self.agent)
+            start = roster.start_plugin(actor.address, code, id=caller.for_step("start").key)
             if not actor.run:
                 card = replace(card, plugin=card.plugin or actor.card.plugin)
                 spawn = Spawn(actor.address, actor.behaviour, card)
-                caller.kernel.submit(
-                    caller.me, [spawn, *_record_swap(caller, actor, card)], caller.key
-                )
+                changes = [spawn, *_record_swap(caller, actor, card)]
+                caller.kernel.submit(caller.me, [*changes, start] if code else changes, caller.key)
+        if code and (error := _wait_for_start(caller, start, code)):
+            _go_back(caller, actor, error)
         if actor.run:
             if card.role != actor.card.role:
                 raise Error(

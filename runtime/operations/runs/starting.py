@@ -100,8 +100,7 @@ def _prepare_to_go_on(
         attended = attended or bool(caller.runtime.url)
     run_settings = replace(configured.settings, confirm=confirm, attended=attended)
     configured = configured._replace(settings=run_settings)
-    make_ready_for_run(caller.runtime, configured, roles=roles)
-    return configured
+    return make_ready_for_run(caller.runtime, configured, roles=roles)
 
 
 def begin_run(
@@ -194,7 +193,7 @@ class StartRun(Operation[Started], frozen=True):
         origin = without_passwords(self.repo) if git.is_url(self.repo) else ""
         with caller.repository(self.repo) as repo:
             configured = configure(runtime, repo, overrides, origin)
-            make_ready_for_run(runtime, configured)
+            configured = make_ready_for_run(runtime, configured)
             start = prepare_work(runtime, configured.settings, text)
             let_board_catch_up(caller)  # The last run may have taught something.
             run_settings = background.for_a_run(runtime, start.settings, text)

@@ -87,7 +87,7 @@ class StartVerification(Operation[Started], frozen=True):
         read = changes.read(runtime, repo, self.base, self._heads(), self._patch())
         with bases.folder_of(runtime, read.tree) as base:
             configured = configure(runtime, repo, NO_ALIGNMENT.over(overrides), base=base)
-            make_ready_for_run(runtime, configured, roles=MAKERS if self.fix else ())
+            configured = make_ready_for_run(runtime, configured, roles=MAKERS if self.fix else ())
             guardrails.admit_task(configured.settings.guardrails, requirement)
             settings = background.for_a_run(runtime, configured.settings, requirement, base)
         settings = replace(

@@ -177,7 +177,7 @@ def test_what_interrupts_an_external_agent(store, at_once, message, interrupts):
 def test_a_plugin_in_a_role_is_not_even_loaded_for_them(store, message):
     coder = Coder(store)
     me = replace(coder.me, card=replace(coder.me.card, plugin="missing.py:Coder"))
-    turn = PluginHost(store, None, None).turn(me, None, coder.envelope(message))
+    turn = PluginHost(store, None, None, None, None).turn(me, None, coder.envelope(message))
     assert (turn.state is not None) == (message == STEER) and not turn.instructions
 
 

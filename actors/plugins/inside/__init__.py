@@ -1,0 +1,1 @@
+"""What runs in a plugin's own process. It imports little, so that the process starts quickly."""
