@@ -7,6 +7,7 @@ import itertools
 import os
 import socket
 import subprocess
+import tempfile
 from contextlib import nullcontext
 from unittest.mock import patch
 
@@ -25,6 +26,8 @@ from folkmoot.actors.kernel.instructions import Delete, Join, Put, Send
 from folkmoot.actors.kernel.records import ACTORS
 from folkmoot.actors.meetings import chair
 from folkmoot.actors.meetings.records import MEETINGS, AddNote, Ask, Meeting
+from folkmoot.actors.plugins import keeping
+from folkmoot.actors.plugins.channel import Found
 from folkmoot.actors.runs import controls
 from folkmoot.actors.runs.messages import AddSteer
 from folkmoot.actors.runs.outcome import questions
@@ -123,6 +126,12 @@ def plugin_that(act):
 
     with Harness(Greedy) as harness:
         harness.tell()
+
+
+def large_plugin(w):
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.truncate((512 << 20) + 1)
+        keeping.keep(w.store, "a:B", Found({"a.so": file.name}))
 
 
 def endless_body(w):
@@ -365,6 +374,10 @@ PAST = {
             lambda p: [p.ask_model("a", then=p.heard) for _ in itertools.count()]
         ),
         "4 MiB": lambda w: plugin_that(lambda p: p.state.update(a=x(4 << 20))),
+    },
+    "A plugin's own code": {
+        "20,000": lambda w: keeping.files_of(Found({str(n): "/none" for n in range(20_001)})),
+        "512 MiB": large_plugin,
     },
     "An HTTP body": {
         "8 MiB": endless_body,

@@ -79,7 +79,6 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
     letters = records.DEAD.values(txn, f"{actor.run}|")
     dead = [letter for letter in letters if letter.envelope.recipient == actor.address]
     last = max(dead, key=lambda letter: letter.envelope.time, default=None)
-    crash = pulse.error or (last.error if last else "")
     busy = any(records.EFFECTS.items(txn, records.slot_key(actor.run, actor.address, "")))
     refusal = state_of(txn, actor.address).refusal if actor.behaviour == PLUGIN else ""
     code = _code_of(caller, txn, actor)
@@ -94,7 +93,7 @@ def _info(caller: Caller, txn: Txn, actor: Registration) -> AgentInfo:
         restarts=pulse.restarts,
         throttled=pulse.throttled,
         dead_letters=len(dead),
-        error=_refused(refusal) if refusal and pulse.state != "failing" else crash,
+        error=pulse.error or (refusal and _refused(refusal)) or (last.error if last else ""),
         version=_version(_card_in_force(txn, actor)) if caller.sees_secrets else "",
         code_version=code.version if code else "",
     )
@@ -208,6 +207,12 @@ class AddAgent(Operation[Added], frozen=True):
         """Return the agent's card, with its plugin's source resolved."""
         card = cards.from_argument(self.card or ("plugin" if self.source else "worker"))
         source = self.source or card.plugin
+        if source and ":" not in source and not self._packaged_source():
+            offered = ", ".join(loading.packaged_agents()) or "none"
+            raise Error(
+                f"{source!r} names no class, and no installed package's agent.",
+                f"Write FILE.py:CLASS or MODULE:CLASS. Packages offer: {offered}.",
+            )
         if source:
             source = self._packaged_source() or loading.resolve(source, Path("/"))
         return replace(card, plugin=source)
