@@ -83,6 +83,12 @@ def test_edits_of_one_size_are_told_apart_also_by_a_program_that_caches_bytecode
         assert [passes(runs, code) for code in codes] == [True, False, True, False, True]
 
 
+def test_a_judging_run_finds_no_edit_in_the_workspace_that_it_takes_over(trial):
+    with with_test(trial, "assert calc.VALUE == 1") as runs:
+        assert passes(runs) and not passes(runs, "VALUE = 2\n")
+    assert passed(trial.runner.run(trial.tree)) == {"test_a.py::test_a"}
+
+
 def test_code_that_python_loads_as_it_starts_is_not_forked(trial):
     with with_test(trial, "assert calc.VALUE == 1", {"sitecustomize.py": "import calc"}) as runs:
         assert passes(runs) and not passes(runs, "VALUE = 2\n")

@@ -30,7 +30,10 @@ MAX_ANSWER = 16  # Bytes.
 
 
 class Series:
-    """Runs the tests of `tree`, each time with other edits. Any thread may. Close it after."""
+    """Runs the tests of `tree`, each time with other edits. Close it afterwards.
+
+    Several threads may call `run` at once.
+    """
 
     def __init__(self, runner: Runner, tree: str) -> None:
         self._runner = runner
@@ -106,6 +109,8 @@ class _ForkServer:
     def run(self, edits: Edits, request: RunTests) -> Report | None:
         """Return None if this sandbox cannot give the answer that a fresh run would."""
         running = self._running
+        if running.ended(within=0):
+            return None
         launch = self._launch
         marked = request.observe.marked if request.observe else ()
         files = {
@@ -115,7 +120,6 @@ class _ForkServer:
         asked = launch.request(request.files, request.seconds, request.observe)
         files[str(self._scratch / exchange.REQUEST)] = json.dumps(asked).encode()
         line = json.dumps({path: data.decode("latin-1") for path, data in files.items()})
-        was_stopped = running.exceeded
         time_limit = request.seconds + launch.grace
         began = time.monotonic()
         answer = self._ask(line, time_limit)
@@ -128,7 +132,7 @@ class _ForkServer:
         running.stop()
         if seconds >= time_limit:
             return Report(None, output, timed_out=True, seconds=seconds)
-        if running.exceeded and running.exceeded.resource != "disk" and not was_stopped:
+        if running.exceeded and running.exceeded.resource != "disk":
             return stopped(running.exceeded)
         return None
 
