@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from ..db.bulk import Bulk
 from ..db.store import Store
 from ..errors import StoreError
 from ..text import path_text
@@ -64,7 +65,7 @@ def is_file_change(change: Change) -> bool:
 
 
 def put_stream(
-    store: Store,
+    store: Store | Bulk,
     read: Callable[[int], bytes],
     kind: Kind = "file",
     screen: Callable[[bytes], None] | None = None,
@@ -85,10 +86,10 @@ def put_stream(
         refs.append(store.put(chunk))
         size += len(chunk)
         chunk = more
-    return Entry(kind, refs[0] if size <= CHUNK else store.save(refs), size)
+    return Entry(kind, refs[0] if size <= CHUNK else store.put(msgspec.msgpack.encode(refs)), size)
 
 
-def put_bytes(store: Store, data: bytes, kind: Kind = "file") -> Entry:
+def put_bytes(store: Store | Bulk, data: bytes, kind: Kind = "file") -> Entry:
     return put_stream(store, io.BytesIO(data).read, kind)
 
 
@@ -119,8 +120,13 @@ def listing(store: Store, tree: str) -> Listing:
     return dict(LISTING.decode(store.get(tree))) if tree else {}
 
 
-def put_listing(store: Store, entries: Listing) -> str:
-    return store.save(sorted(entries.items())) if entries else EMPTY
+def within(store: Store, folder: Entry) -> Listing:
+    """Return what a folder holds. As with `chunks`, this counts as no use."""
+    return dict(LISTING.decode(store.peek(folder.ref))) if folder.ref else {}
+
+
+def put_listing(store: Store | Bulk, entries: Listing) -> str:
+    return store.put(msgspec.msgpack.encode(sorted(entries.items()))) if entries else EMPTY
 
 
 def subtree(entry: Entry | None) -> str:

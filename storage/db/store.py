@@ -1,6 +1,5 @@
 """The store: a database with content-addressed objects in it."""
 
-import itertools
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable
@@ -37,12 +36,16 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._database = Database(path)
-        self._staged: dict[str, bytes] = {}
+        # An object moves from `_reserved` to `_staged` to the database. It enters the next before
+        # it leaves the last, so a reader who looks in that order needs no lock.
+        self._reserved: dict[str, bytes] = {}
+        self._staged: dict[str, bytes] = {}  # Compressed.
         self._staged_bytes = 0
         self._staging = threading.Lock()
         self._writing = threading.Lock()
         self._codecs = _Codecs()
         self.uses = Uses()
+        self.written_at = 0.0  # The monotonic time at which the latest `write` began.
         self.quota = MAP_SIZE
         self.used = self._database.used()
         self.observe: Callable[[str, float], None] = lambda work, seconds: None
@@ -74,8 +77,12 @@ class Store:
     def read(self) -> AbstractContextManager[Txn]:
         return self._database.read()
 
+    def write(self) -> AbstractContextManager[Txn]:
+        self.written_at = time.monotonic()
+        return self._transaction()
+
     @contextmanager
-    def write(self) -> Generator[Txn]:
+    def _transaction(self) -> Generator[Txn]:
         with self._writing:
             with self._database.write() as txn:
                 yield txn
@@ -91,32 +98,53 @@ class Store:
 
     def flush(self) -> None:
         """Commit the staged objects."""
-        with self.write():
+        with self._transaction():
             pass
 
     def put(self, data: bytes) -> str:
-        """Stage `data` and return its address.
+        """Stage `data` and return its address."""
+        address = self.reserve(data)
+        self.stage([address])
+        return address
+
+    def reserve(self, data: bytes) -> str:
+        """Give `data` its address. It can be read at once, but no record may name it until `stage`.
 
         Colliding hashes are easy to craft, so a hit compares bytes.
         """
         digest = xxhash.xxh3_128_hexdigest(data)
-        packed = self._codecs.compressor.compress(data)
+        self.uses.add(digest)  # Either `drop` sees this, or it has ended before we look below.
         address = digest
-        with self._staging:
-            self.uses.add(digest)
-            for collisions in itertools.count(1):
-                existing = self._packed(address)
-                if existing is None:
-                    # A copy, since zstandard's result keeps all the room that it might have needed.
-                    self._staged[address] = bytes(memoryview(packed))
-                    self._staged_bytes += len(packed)
-                    break
-                if existing == packed or self._unpack(address, existing) == data:
+        collisions = 0
+        while True:
+            with self._staging:
+                if not self.has(address):
+                    self._reserved[address] = data
                     return address
-                address = f"{digest}-{collisions}"
+            if self.peek(address) == data:
+                return address
+            self.stage([address])  # A sweep finds objects that collide by counting, with no gap.
+            collisions += 1
+            address = f"{digest}-{collisions}"
+
+    def stage(self, addresses: Iterable[str]) -> None:
+        """Compress and stage those of the objects that are only reserved."""
+        objects = {
+            address: data
+            for address in addresses
+            if (data := self._reserved.get(address)) is not None
+        }
+        if not objects:
+            return
+        frames = self._codecs.compress(list(objects.values()))
+        with self._staging:
+            for address, frame in zip(objects, frames, strict=True):
+                if address in self._reserved:  # Or another thread was quicker.
+                    self._staged[address] = frame
+                    self._staged_bytes += len(frame)
+                    del self._reserved[address]
         if len(self._staged) >= STAGED_OBJECTS or self._staged_bytes >= STAGED_BYTES:
             self.flush()
-        return address
 
     def get(self, address: str) -> bytes:
         self.keep(address)
@@ -129,13 +157,15 @@ class Store:
 
     def peek(self, address: str, txn: "Txn | None" = None) -> bytes:
         """Read an object, as `txn` sees it if one is given, without counting that as a use."""
+        if not txn and (data := self._reserved.get(address)) is not None:
+            return data
         packed = txn.get(_key(address)) if txn else self._packed(address)
         if packed is None:
             raise StoreError(f"Object {address} is missing from the store.")
         return self._unpack(address, packed)
 
     def has(self, address: str) -> bool:
-        return self._packed(address) is not None
+        return address in self._reserved or self._packed(address) is not None
 
     def save(self, value: object) -> str:
         return self.put(msgspec.msgpack.encode(value, order="deterministic"))
@@ -165,7 +195,6 @@ class Store:
             self.uses.forget()
 
     def _packed(self, address: str) -> bytes | None:
-        # Staged first: an object leaves the stage only after it is committed.
         if (packed := self._staged.get(address)) is not None:
             return packed
         return self._database.get(_key(address))
@@ -183,6 +212,14 @@ class _Codecs(threading.local):
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self.decompressor = zstandard.ZstdDecompressor()
+
+    def compress(self, objects: list[bytes]) -> list[bytes]:
+        """Return a frame for each object. Other threads have the interpreter for the whole call."""
+        if len(objects) == 1:  # The call for many is slower then, and refuses a lone empty one.
+            # A copy, since zstandard's result keeps all the room that it might have needed.
+            return [bytes(memoryview(self.compressor.compress(objects[0])))]
+        frames = self.compressor.multi_compress_to_buffer(objects)
+        return [frames[index].tobytes() for index in range(len(objects))]
 
 
 def _key(address: str) -> bytes:

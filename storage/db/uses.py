@@ -6,9 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+import msgspec
+
 # Work under way may hold an address that no record names yet. No effect lasts longer than this.
 FRESH = 6 * 3600
 IN_MEMORY = 1000  # Uses, before they spill to disk.
+# One statement, since with one for each row, the thread would wait for the interpreter after each.
+_SPILL = "REPLACE INTO digests SELECT key, value FROM json_each(?)"
 _PAGE = "SELECT digest FROM digests WHERE digest > ? AND value >= ? ORDER BY digest LIMIT ?"
 
 
@@ -60,7 +64,7 @@ class Uses:
         if self._spilled is None:
             self._spilled = digest_table()
         with self._spilled as table:
-            table.executemany("REPLACE INTO digests VALUES (?, ?)", sorted(self._latest.items()))
+            table.execute(_SPILL, [msgspec.json.encode(self._latest, order="sorted").decode()])
             if now > self._pruned_at + FRESH / 10:
                 self._pruned_at = now
                 table.execute("DELETE FROM digests WHERE value < ?", [now - FRESH])

@@ -99,7 +99,7 @@ class _TreeWriter:
             create(self._store, path, entry)
             if entry.kind == "dir":
                 children: dict[bytes, Seen] = {}
-                self._create_missing(path + b"/", trees.listing(self._store, entry.ref), children)
+                self._create_missing(path + b"/", trees.within(self._store, entry), children)
                 names[name] = Seen(entry, None, children)
             else:
                 names[name] = Seen(entry)

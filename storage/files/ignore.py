@@ -143,11 +143,11 @@ class Checker(ExitStack):
         return self._tracks_prefix(path[self._skip :] + b"/")
 
     def _tracks_prefix(self, start: bytes) -> bool:
-        at = bisect.bisect_left(self._tracked, start)
-        return at < len(self._tracked) and self._tracked[at].startswith(start)
+        at = bisect.bisect_left(self.tracked, start)
+        return at < len(self.tracked) and self.tracked[at].startswith(start)
 
     @cached_property
-    def _tracked(self) -> list[bytes]:
+    def tracked(self) -> list[bytes]:
         """The tracked paths in order, each with a closing NUL."""
         return [name + b"\0" for name in git.tracked(self._folder)] if self._in_repository else []
 
@@ -163,34 +163,40 @@ class Checker(ExitStack):
         if paths and not self._in_place:
             self._copy(paths, gitignores)
         patterns: list[bytes] = []
-        batch = b""
+        batch: list[bytes] = []
+        size = 0
         for path in paths:
-            batch += b"./" + path[self._skip :] + b"\0"  # A leading colon would mean something.
-            if len(batch) >= BATCH:
+            question = b"./" + path[self._skip :] + b"\0"  # A leading colon would mean something.
+            batch.append(question)
+            size += len(question)
+            if size >= BATCH:
                 patterns += self._ask(batch)
-                batch = b""
+                batch = []
+                size = 0
         if batch:
             patterns += self._ask(batch)
         return patterns
 
-    def _ask(self, questions: bytes) -> list[bytes]:
+    def _ask(self, questions: list[bytes]) -> list[bytes]:
         process = self._process
         assert process.stdin and process.stdout
         answers = b""
         waiting = select.poll()
         waiting.register(process.stdout, select.POLLIN)
         try:
-            process.stdin.write(questions)
+            process.stdin.write(b"".join(questions))
         except BrokenPipeError:
             raise self._failure() from None
         # An answer is a file, a line number, a pattern and the path.
-        while answers.count(b"\0") < 4 * questions.count(b"\0"):
+        missing_fields = 4 * len(questions)
+        while missing_fields > 0:
             if not waiting.poll(PATIENCE * 1000):
                 raise Error(f"Git took over {PATIENCE} s on the ignore rules of {self._folder}.")
             more = process.stdout.read(1 << 16)
             if not more:
                 raise self._failure()
             answers += more
+            missing_fields -= more.count(b"\0")
         return answers.split(b"\0")[2::4]
 
     def _failure(self) -> Error:

@@ -3,29 +3,28 @@
 import os
 import stat
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from ..content import trees
 from ..content.trees import EMPTY, Entry, Listing
+from ..db.bulk import Bulk
 from ..db.store import Store
 from ..errors import Error
 from ..text import path_text
 from . import git, secret_files
 from .ignore import NO_RULES, Checker, OuterRules, Rules, outer_rules
-from .statcache import UNSEEN, Seen, Stamp, if_reliable, stamp
+from .lookahead import Folder, Lookahead, Names, check_file_count
+from .statcache import UNSEEN, Seen, Stamp, if_reliable, stamp, unchanged_folders
 
 MAX_FILE = 256 << 20
 MAX_DEPTH = 100
-MAX_FILES = 1_000_000
 PAGE = 4096
-BATCH = 20_000  # Names that are listed before git is asked about them.
 NOTHING = frozenset[bytes]().__contains__
 SECRET = "it may hold a secret. To let it in, `git add` it, or put !{name} in .gitignore"
 
@@ -52,7 +51,7 @@ class Scan:
 
 
 def capture(
-    store: Store,
+    store: Store | Bulk,
     name: bytes,
     status: os.stat_result,
     at: int | None = None,
@@ -96,16 +95,32 @@ def scan(
     """
     if not root.is_dir():
         raise Error(f"There is no folder {path_text(bytes(root))}.")
-    walk = _Walk(store, bytes(root) + b"/", parent, ask_git, also_ignore)
-    walk.home = home.stat() if home else None
-    if walk.home and os.path.samestat(walk.home, root.stat()):
+    home_status = home.stat() if home else None
+    if home_status and os.path.samestat(home_status, root.stat()):
         raise Error(f"{root} is Folkmoot's own data directory.", "Name another folder.")
-    with store.timed("snapshot"):
-        outer = outer_rules(root) if ask_git else outer
-        with Checker(walk.root, b"", outer, in_place=ask_git) as checker:
-            walk.result.seen = walk.folder(b"", root.stat(), seen, checker.rules(), hidden=False)
-    walk.result.tree = trees.subtree(walk.result.seen.entry)
-    return walk.result
+    with store.timed("snapshot"), Bulk(store) as bulk:
+        walk = _Walk(store, bulk, bytes(root) + b"/", parent, ask_git, also_ignore, home_status)
+        if ask_git:
+            checker = _ask_git_during(lambda: walk.find_unchanged(seen), root)
+        else:
+            walk.find_unchanged(seen)
+            checker = Checker(walk.root, b"", outer, in_place=False)
+        with checker:
+            return walk.run(seen, checker.rules())
+
+
+def _ask_git_during(work: Callable[[], None], root: Path) -> Checker:
+    """Do `work` while git finds the rules of a person's folder and, given time, what it tracks."""
+
+    def make_checker() -> Checker:
+        return Checker(bytes(root) + b"/", b"", outer_rules(root), in_place=True)
+
+    with ThreadPoolExecutor(1, "git") as thread:
+        checker = thread.submit(make_checker)
+        reading_index = thread.submit(lambda: checker.result().tracked)
+        work()
+        reading_index.cancel()
+        return checker.result()
 
 
 def admits(root: Path, path: bytes, also_ignore: Callable[[bytes], bool], checker: Checker) -> bool:
@@ -123,45 +138,42 @@ def admits(root: Path, path: bytes, also_ignore: Callable[[bytes], bool], checke
     return not checker.ignored({path: False}, rules.gitignores)
 
 
-def _check_file_count(files: int) -> None:
-    if files > MAX_FILES:
-        raise Error(f"The folder holds more than {MAX_FILES:,} files.", "Ignore some of them.")
-
-
-class _Folder(NamedTuple):
-    """A folder that is listed, but of which git has not yet said what is ignored."""
-
-    path: bytes
-    names: dict[bytes, bool]  # Each, and whether it is a folder.
-    old: Seen
-    rules: Rules
-
-
-class _Listed(NamedTuple):
-    """A folder that was read before the walk came to it."""
-
-    names: dict[bytes, bool]
-    rules: int  # The key of those that `ignored` comes from.
-    ignored: frozenset[bytes]
-
-
-@dataclass
 class _Walk:
-    """One scan, folder by folder. Paths are relative to `root`."""
+    """One scan, folder by folder. Paths are relative to `root`, which has a closing slash."""
 
-    store: Store
-    root: bytes  # With its closing slash.
-    parent: str
-    ask_git: bool
-    also_ignore: Callable[[bytes], bool]
-    home: os.stat_result | None = None
-    began: int = field(default_factory=time.time_ns)
-    result: Scan = field(default_factory=Scan)
-    ahead: dict[bytes, _Listed] = field(default_factory=dict[bytes, _Listed])
-    files_ahead: int = 0
-    listings: dict[bytes, Listing] = field(default_factory=dict[bytes, Listing])  # Of `parent`.
+    def __init__(
+        self,
+        store: Store,
+        bulk: Bulk,
+        root: bytes,
+        parent: str,
+        ask_git: bool,
+        also_ignore: Callable[[bytes], bool],
+        home: os.stat_result | None,
+    ) -> None:
+        self.store = store
+        self.bulk = bulk
+        self.root = root
+        self.parent = parent
+        self.ask_git = ask_git
+        self.also_ignore = also_ignore
+        self.home = home
+        self.began = time.time_ns()
+        self.result = Scan()
+        self.lookahead = Lookahead(root, self._parent_listing, self._may_enter)
+        self.unchanged: dict[bytes, int] = {}  # Folders, and how many files each holds.
+        self.listings: dict[bytes, Listing] = {}  # Of `parent`.
 
-    def folder(
+    def find_unchanged(self, old: Seen) -> None:
+        self.unchanged = unchanged_folders(self.root, old, self.also_ignore)
+
+    def run(self, old: Seen, rules: Rules) -> Scan:
+        self.result.seen = self._folder(b"", os.stat(self.root), old, rules, hidden=False)
+        self.result.tree = trees.subtree(self.result.seen.entry)
+        self.result.effort += PAGE * self.lookahead.folders_listed
+        return self.result
+
+    def _folder(
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
     ) -> Seen:
         """Read a folder. The result has no entry if all that the folder holds is ignored.
@@ -169,7 +181,7 @@ class _Walk:
         A `hidden` folder is ignored itself, and is read only for what is tracked or held in it.
         """
         folder_stamp = stamp(status)
-        listed = None if folder_stamp == old.stamp else self._list(path)
+        listed = None if folder_stamp == old.stamp else self.lookahead.names(path)
         if path and b".git" in (listed or old.names or ()):
             with self._nested_repository(path, rules) as nested_rules:
                 if nested_rules:
@@ -195,7 +207,7 @@ class _Walk:
         self,
         path: bytes,
         folder_stamp: Stamp,
-        listed: dict[bytes, bool] | None,
+        listed: Names | None,
         old: Seen,
         rules: Rules,
         hidden: bool,
@@ -205,19 +217,17 @@ class _Walk:
         if b".gitignore" in (before if listed is None else listed):
             rules = rules.within(self.root, path)
         if listed is None and rules.key != old.rules:
-            listed = self._list(path)  # To ask git again, it must be known which are folders.
+            # To ask git again, it must be known which names are folders.
+            listed = self.lookahead.names(path)
         if listed is None:
             ignored = old.ignored
         else:
-            if path not in self.ahead or self.ahead[path].rules != rules.key:
-                self._read_ahead(_Folder(path, listed, old, rules))
-            ignored = self.ahead[path].ignored
-        self.ahead.pop(path, None)
+            ignored = self.lookahead.ignored(Folder(path, listed, old, rules))
 
         ignored_before = len(self.result.ignored)
         names = before if listed is None else listed
         after = self._children(path, names, before, ignored, rules, hidden)
-        _check_file_count(self.result.files)
+        check_file_count(self.result.files)
 
         if trees.subtree(old.entry) and after == before:
             if listed is None:
@@ -237,7 +247,7 @@ class _Walk:
         rules: Rules,
         hidden: bool,
     ) -> dict[bytes, Seen]:
-        """Read each of `names` in the folder `path`. An unchanged file costs one `lstat`."""
+        """Read each of `names` in the folder `path`."""
         prefix = path + b"/" if path else b""
         result = self.result
         after: dict[bytes, Seen] = {}
@@ -251,6 +261,10 @@ class _Walk:
             if is_hidden and not (self._in_parent(child) or rules.checker.tracks(child)):
                 after[name] = UNSEEN
                 result.ignored.append(child)
+                continue
+            if child in self.unchanged and cached.rules == rules.key and not is_hidden:
+                after[name] = cached
+                result.files += self.unchanged[child]
                 continue
             try:
                 status = os.lstat(self.root + child)
@@ -276,18 +290,10 @@ class _Walk:
         """Store a folder's listing. A new folder that holds only what is ignored gets no entry."""
         entries = {name: seen.entry for name, seen in children.items() if seen.entry}
         if entries:
-            return Entry("dir", trees.put_listing(self.store, entries))
+            return Entry("dir", trees.put_listing(self.bulk, entries))
         if holds_ignored and not self._in_parent(path):
             return None
         return trees.FOLDER
-
-    def _list(self, path: bytes) -> dict[bytes, bool]:
-        """Each name, and whether it is a folder."""
-        if path in self.ahead:
-            return self.ahead[path].names
-        self.result.effort += PAGE
-        with os.scandir(self.root + path) as children:
-            return {child.name: child.is_dir(follow_symlinks=False) for child in children}
 
     def _subfolder(
         self, path: bytes, status: os.stat_result, old: Seen, rules: Rules, hidden: bool
@@ -296,63 +302,17 @@ class _Walk:
             raise Unreadable("Folkmoot's own data directory")
         if path.count(b"/") >= MAX_DEPTH:
             raise Unreadable(f"more than {MAX_DEPTH} folders deep")
-        return self.folder(path, status, UNSEEN if old.names is None else old, rules, hidden)
+        return self._folder(path, status, UNSEEN if old.names is None else old, rules, hidden)
 
     def _is_home(self, status: os.stat_result) -> bool:
         return bool(self.home and os.path.samestat(status, self.home))
 
-    def _read_ahead(self, first: _Folder) -> None:
-        """List this folder and those beneath it whose rules are new.
-
-        So git is asked about many folders at once, and too many files are refused before any is
-        read.
-        """
-        waiting = deque(self._classify([first]))
-        while waiting:
-            batch: list[_Folder] = []
-            size = 0
-            while waiting and size < BATCH:
-                if folder := self._list_ahead(*waiting.popleft()):
-                    batch.append(folder)
-                    size += len(folder.names)
-            if batch:
-                waiting += self._classify(batch)
-
-    def _classify(self, folders: list[_Folder]) -> list[tuple[_Folder, bytes]]:
-        """Note what is ignored in each folder. Return the sub-folders to list next."""
-        new: dict[bytes, bool] = {}
-        for folder in folders:
-            for name in folder.names.keys() - self._parent_listing(folder.path).keys() - {b".git"}:
-                new[trees.join(folder.path, name)] = folder.names[name]
-        gitignores = {each for folder in folders for each in folder.rules.gitignores}
-        excluded = folders[0].rules.checker.ignored(new, gitignores)
-        below: list[tuple[_Folder, bytes]] = []
-        for folder in folders:
-            path, names, old, rules = folder
-            ignored = frozenset(name for name in names if trees.join(path, name) in excluded)
-            self.ahead[path] = _Listed(names, rules.key, ignored)
-            for name in names.keys() - ignored - {b".git"}:
-                if not names[name]:
-                    self.files_ahead += 1
-                elif rules.key != old.rules:
-                    below.append((folder, name))
-        _check_file_count(self.files_ahead)
-        return below
-
-    def _list_ahead(self, parent: _Folder, name: bytes) -> _Folder | None:
-        """List a sub-folder. Return None for one that only the walk can deal with."""
-        path = trees.join(parent.path, name)
+    def _may_enter(self, path: bytes) -> bool:
+        """Whether the folder can be listed ahead of the walk."""
+        self.bulk.give_way()
         if path.count(b"/") >= MAX_DEPTH or self.also_ignore(path):
-            return None
-        with suppress(OSError):
-            if self._is_home(os.lstat(self.root + path)):
-                return None
-            names = self._list(path)
-            if b".git" in names:
-                return None
-            rules = parent.rules.within(self.root, path) if b".gitignore" in names else parent.rules
-            return _Folder(path, names, (parent.old.names or {}).get(name, UNSEEN), rules)
-        return None
+            return False
+        return not self._is_home(os.lstat(self.root + path))
 
     def _file(self, path: bytes, status: os.stat_result, rules: Rules) -> Seen:
         self.store.require_room(finishing=True)
@@ -365,9 +325,7 @@ class _Walk:
                 if not (rules.checker.tracks(path) or rules.keeps_by_name(path)):
                     raise Unreadable(SECRET.format(name=path_text(os.path.basename(path))))
 
-        entry = capture(
-            self.store, self.root + path, status, None, screen if self.ask_git else None
-        )
+        entry = capture(self.bulk, self.root + path, status, None, screen if self.ask_git else None)
         self.result.effort += PAGE + entry.size
         return Seen(entry, remembered)
 
@@ -377,6 +335,8 @@ class _Walk:
         return self._parent_listing(folder).get(name)
 
     def _parent_listing(self, folder: bytes) -> Listing:
+        if not self.parent:
+            return {}
         if folder not in self.listings:
             tree = trees.subtree(self._in_parent(folder)) if folder else self.parent
             self.listings[folder] = trees.listing(self.store, tree)

@@ -3,7 +3,7 @@
 import re
 
 _NAMES = re.compile(
-    rb"""(^|/)(
+    rb"""/(
         [^/]*\.env | \.env(rc)?([._-][^/]*)? | \.flaskenv | \.dev\.vars | \.secrets(/.*)?
       | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | [^/]*\.(key|p12|pfx|jks|keystore|ppk|kdbx)
       | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|s3cfg|vault-token)
@@ -30,7 +30,7 @@ def is_secret(path: bytes, content: bytes) -> bool:
     """Whether the file may hold a secret. The first `HEAD` bytes of its content are enough."""
     folder, slash, name = path.rpartition(b"/")
     original = _COPY.sub(b"", name).removeprefix(b"#")
-    if _NAMES.search(folder + slash + original) and not _EXAMPLES.search(original):
+    if _NAMES.search(b"/" + folder + slash + original) and not _EXAMPLES.search(original):
         return True
     is_possible = content.find(b"PRIVATE KEY", 0, HEAD) >= 0  # Much quicker than the pattern.
     return is_possible and bool(_PRIVATE_KEY.search(content, 0, HEAD))

@@ -13,7 +13,7 @@ from .scan import NOTHING, Scan, scan
 from .statcache import UNSEEN, Seen
 
 # Never part of the work, even where no .gitignore says so.
-CLUTTER = (b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache")
+CLUTTER = frozenset([b".venv", b"venv", b"node_modules", b"__pycache__", b".pytest_cache"])
 
 
 def is_clutter(path: bytes) -> bool:

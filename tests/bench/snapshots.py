@@ -8,13 +8,14 @@ and set DJANGO to a copy of that package's archive.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 from folkmoot.actors.agents.shell_request import ToolOutcome, save_changes
 from folkmoot.actors.cards import Card
@@ -26,7 +27,7 @@ from folkmoot.actors.tools.base import ToolContext
 from folkmoot.actors.tools.files import WriteFile
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.snapshots import SNAPSHOTS, Snapshot
-from folkmoot.storage.files.user_folders import scan_user_folder
+from folkmoot.storage.files.user_folders import is_clutter, scan_user_folder
 from folkmoot.storage.files.workspaces import Workspaces
 from measuring import TRIES, Players, by_turns, row, service, timed
 
@@ -64,7 +65,7 @@ class Django:
         self.git("commit", "-qm", "A snapshot")
 
     def snapshot(self, runtime):
-        return scan_user_folder(runtime.store, runtime.home, self.path).tree
+        return scan_user_folder(runtime.store, runtime.home, self.path, is_clutter).tree
 
     def with_one_more_line(self, store, tree, n):
         path = os.fsencode(self.ten_files[n % 10].relative_to(self.path))
@@ -77,25 +78,37 @@ def compare(name, ours, theirs, peer="git"):
 
 
 def delay(work, django):
-    """How much a first snapshot slows the messages of the same service."""
-    runtime = service(work / "delay")
-    players = Players(runtime)
-    players.play(1, 2000)
-    idle = players.round_trips()
-    rally = threading.Thread(target=players.play, args=(1, 20_000))
-    rally.start()
-    django.snapshot(runtime)
-    busy = players.round_trips()
-    rally.join()
-    for name, share in (("p99", 0.99), ("maximum", 1)):
-        ours, theirs = (times[int(share * (len(times) - 1))] for times in (busy, idle))
-        name = f"A round trip's {name} during a first snapshot"
-        row(name, ours, "idle", theirs, "ms", ours / theirs)
+    """How much a first snapshot and a conversation in the same service slow each other."""
+
+    def p99(times):
+        return sorted(times)[int(0.99 * (len(times) - 1))]
+
+    def measure(n):
+        runtime = service(work / f"delay{n}")
+        players = Players(runtime)
+        os.sync()
+        players.play(1, 2000)
+        idle = players.round_trips()
+        busy = []
+        with ThreadPoolExecutor(1) as thread:
+            began = time.perf_counter()
+            snapshot = thread.submit(timed, django.snapshot, runtime)
+            while not snapshot.done():
+                players.play(1, 200)
+                busy += pairwise(players.stamps)
+        ended = began + snapshot.result()
+        busy = [1000 * (end - start) for start, end in busy if start < ended]
+        return p99(idle), p99(busy), max(busy), snapshot.result()
+
+    idle, busy, longest, seconds = map(median, zip(*map(measure, range(TRIES)), strict=True))
+    row("A round trip's p99 during a first snapshot", busy, "idle", idle, "ms", busy / idle)
+    print(f"The longest took {longest:.0f} ms, and the snapshot {1000 * seconds:,.0f} ms")
 
 
 def first(work, django):
-    def first_commit(_):
-        shutil.rmtree(django.path / ".git")
+    def first_commit(n):
+        # Not deleted: for a while after that, ext4 is several times slower to make a file.
+        (django.path / ".git").rename(work / f"git{n}")
         django.git("init", "-q")
         return timed(django.commit)
 

@@ -1,18 +1,21 @@
 """What a scan keeps is what git keeps. The property test asks another git command than we do."""
 
+import os
 import random
 import shutil
+from contextlib import suppress
 
 import pytest
 from folkmoot.storage.content import trees
 from folkmoot.storage.errors import Error
 from folkmoot.storage.files import ignore, statcache
-from folkmoot.storage.files.scan import scan
+from folkmoot.storage.files.checkout import remove
+from folkmoot.storage.files.scan import NOTHING, scan
 from folkmoot.storage.files.user_folders import scan_user_folder
 from folkmoot.storage.files.workspaces import Workspaces
 from support.files import commit, git, picture, write
 from support.marks import heavy
-from test_store import names, tree_of
+from test_store import names, tick, tree_of
 
 FOLDERS = ("a", "b", "logs", "Build", "sp ace", "[x]")
 FILES = ("x.py", "y.log", "Z.LOG", "keep.txt", "#n", "!n", ":(top)", "*", "é.py", "t ", "b\\c", "1")
@@ -103,6 +106,53 @@ def test_a_look_keeps_what_git_keeps(store, tmp_path, repo, personal, monkeypatc
         change_rules(dice, repo, top, folder, personal)
         found = scan_user_folder(store, tmp_path, folder)
         assert set(names(store, found.tree)) == kept_by_git(folder)
+
+
+def change_anything(dice, repo, personal):
+    """Change a file, a folder, a rule or the index. Files are rewritten in place, times and all."""
+    path = dice.choice(sorted(path for path in repo.rglob("*") if ".git" not in path.parts))
+    move = dice.choice(["edit", "edit", "new", "remove", "link", "rules", "outer", "index"])
+    if move == "edit":
+        before = path.stat()
+        path.write_text(dice.choice(["x", "y", "z", KEY]))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    elif move == "new":
+        write(path.parent, random_files(dice, 2))
+    elif move == "remove":
+        remove(bytes(path))
+    elif move == "link":
+        path.symlink_to(path.rename(repo.with_name(f"moved{dice.random()}")))
+    elif move == "rules":
+        file = dice.choice([path.with_name(".gitignore"), *sorted(repo.rglob(".gitignore"))])
+        file.write_text(random_rules(dice))
+    elif move == "outer":
+        personal.write_text(random_rules(dice))
+    else:
+        git(repo, *dice.choice([["add", "-Af"], ["read-tree", "--empty"]]))
+
+
+@pytest.mark.parametrize("seed", [*range(8), *heavy(*range(8, 60))])
+def test_what_was_seen_of_a_folder_never_changes_what_a_scan_finds(
+    store, tmp_path, repo, personal, monkeypatch, seed
+):
+    monkeypatch.setattr(statcache, "TICK_NS", 0)
+    dice = random.Random(seed)
+    write(repo, random_files(dice, 40))
+    write(repo, {f"{name}/.gitignore": random_rules(dice) for name in (".", "a", "logs/b")})
+    commit(repo)
+    git(repo, "add", "-Af")
+    seen = statcache.UNSEEN
+    for _ in range(15):
+        tick(tmp_path)
+        left_out = dice.choice([NOTHING, NOTHING, lambda path: path.endswith(b"/x.py")])
+        afresh = scan(store, repo, ask_git=True, also_ignore=left_out)
+        again = scan(store, repo, ask_git=True, also_ignore=left_out, seen=seen)
+        assert (again.tree, again.files) == (afresh.tree, afresh.files)
+        assert sorted(again.ignored) == sorted(afresh.ignored)
+        assert set(again.skipped) == set(afresh.skipped)
+        seen = again.seen
+        with suppress(OSError):
+            change_anything(dice, repo, personal)
 
 
 @pytest.mark.parametrize("seed", [*range(6), *heavy(*range(6, 30))])

@@ -2,11 +2,16 @@ import os
 import random
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from folkmoot.storage.content import contexts, trees
 from folkmoot.storage.content.contexts import ChatMessage
+from folkmoot.storage.db import bulk
+from folkmoot.storage.db.bulk import Bulk
 from folkmoot.storage.db.store import Store
 from folkmoot.storage.errors import Error, StoreError
 from folkmoot.storage.files import statcache
@@ -15,6 +20,7 @@ from folkmoot.storage.files.merge import merge_trees
 from folkmoot.storage.files.scan import scan
 from folkmoot.storage.files.statcache import UNSEEN
 from folkmoot.storage.files.workspaces import Workspaces
+from folkmoot.storage.upkeep.garbage import sweep
 from support.files import commit, git, picture, write
 
 
@@ -28,6 +34,14 @@ def tree_of(store, files):
 
 def names(store, tree):
     return sorted(path.decode() for path in trees.files(store, tree))
+
+
+def tick(folder):
+    """Wait until the file system's clock has moved on, as it has when a real tick is over."""
+    (clock := folder / "clock").touch()
+    was = clock.stat().st_ctime_ns
+    while clock.stat().st_ctime_ns == was:
+        clock.touch()
 
 
 def random_tree(store, dice, depth=0):
@@ -86,13 +100,20 @@ def test_a_file_comes_back_whole_at_the_edges_of_a_chunk(store, size):
     assert trees.content(store, trees.put_bytes(store, data)) == data
 
 
-def test_colliding_files_come_back_intact_and_a_diff_tells_them_apart(store):
-    def crafted(x, y):
-        return (
-            bytes.fromhex("b8fe6c39") + x + b"#" * 56 + bytes.fromhex("7c01812c") + y + b"#" * 440
-        )
+def crafted(x, y):
+    return bytes.fromhex("b8fe6c39") + x + b"#" * 56 + bytes.fromhex("7c01812c") + y + b"#" * 440
 
-    one, other = crafted(b"AAAA", b"BBBB"), crafted(b"BBBB", b"AAAA")
+
+COLLIDING = crafted(b"AAAA", b"BBBB"), crafted(b"BBBB", b"AAAA")
+
+
+def committed(store, address):
+    with store.read() as txn:
+        return store.peek(address, txn)
+
+
+def test_colliding_files_come_back_intact_and_a_diff_tells_them_apart(store):
+    one, other = COLLIDING
     entries = [trees.put_bytes(store, data) for data in (one, other)]
     assert entries[1].ref == entries[0].ref + "-1"
     store.flush()
@@ -100,6 +121,108 @@ def test_colliding_files_come_back_intact_and_a_diff_tells_them_apart(store):
     assert trees.put_bytes(store, other) == entries[1]
     old, new = (trees.put_listing(store, {b"f": entry}) for entry in entries)
     assert trees.summarise(trees.diff(store, old, new)).modified == ["f"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_threads_that_store_the_same_objects_in_bulk_or_singly_agree(store, monkeypatch, seed):
+    dice = random.Random(seed)
+    monkeypatch.setattr(bulk, "BATCH_OBJECTS", dice.choice([1, 2, 7]))
+    monkeypatch.setattr("folkmoot.storage.db.store.STAGED_OBJECTS", dice.choice([10, 500]))
+    objects = [b"", *COLLIDING, *(dice.randbytes(dice.randrange(1, 50)) * n for n in range(1, 60))]
+
+    def in_bulk(order):
+        addresses = {}
+        with Bulk(store) as writer:
+            for data in order:
+                addresses[data] = writer.put(data)
+                assert store.get(addresses[data]) == data
+        store.flush()
+        assert all(committed(store, address) == data for data, address in addresses.items())
+        return addresses
+
+    def singly(order):
+        addresses = {}
+        for data in order:
+            addresses[data] = store.put(data)
+            if len(addresses) % 8 == 0:
+                store.flush()
+                assert committed(store, addresses[data]) == data
+        return addresses
+
+    with ThreadPoolExecutor(3) as threads:
+        jobs = [
+            threads.submit(way, dice.sample(objects, len(objects)))
+            for way in (in_bulk, singly, in_bulk)
+        ]
+    assert jobs[0].result() == jobs[1].result() == jobs[2].result()
+
+
+@pytest.mark.parametrize("data", COLLIDING)
+def test_an_object_that_waits_in_a_bulk_is_committed_with_one_that_depends_on_it(store, data):
+    with Bulk(store) as writer:
+        waiting = writer.put(COLLIDING[0])
+        address = store.put(data)
+        store.flush()
+        assert committed(store, address) == data
+        assert committed(store, waiting) == COLLIDING[0]
+
+
+def test_long_work_pauses_for_the_writes_of_others_and_not_for_its_own(store, monkeypatch):
+    pauses = []
+    clock = SimpleNamespace(monotonic=lambda: now, sleep=pauses.append)
+    monkeypatch.setattr(bulk, "time", clock)
+    now = 100
+    with Bulk(store) as writer:
+
+        def pauses_in_a_put():
+            pauses.clear()
+            writer.put(b"a")
+            return len(pauses)
+
+        store.written_at = now
+        assert pauses_in_a_put() == 0
+        now += 1
+        store.flush()
+        assert store.written_at == 100
+        assert pauses_in_a_put() == 0
+        store.written_at = now
+        assert pauses_in_a_put() == 1
+        assert pauses_in_a_put() == 0
+    with store.write():
+        assert store.written_at != now
+
+
+def test_a_commit_that_fails_beside_a_scan_fails_the_scan(store, repo, monkeypatch):
+    def flush():
+        if threading.current_thread() is not threading.main_thread():
+            raise StoreError("The disk is full.")
+
+    write(repo, {f"{n}": f"{n}" for n in range(700)})
+    with monkeypatch.context() as patched, pytest.raises(StoreError, match="disk is full"):
+        patched.setattr(store, "flush", flush)
+        scan(store, repo)
+    assert len(names(store, scan(store, repo).tree)) == 700
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sweep_during_a_scan_frees_nothing_that_the_scan_needs(store, tmp_path, repo, seed):
+    dice = random.Random(seed)
+    write(repo, {f"{n % 9}/{n}": f"{n}" for n in range(300)})
+    for n in dice.sample(range(400), 200):  # Garbage, most of which the scan is about to find.
+        store.put(b"%d" % n)
+    store.flush()
+    store.uses.forget()
+    moments = {b"%d/%d" % (n % 9, n) for n in dice.sample(range(300), 3)}
+    freed = []
+
+    def sweep_now_and_then(path):
+        if path in moments:
+            freed.append(sweep(store))
+        return False
+
+    checkout(store, scan(store, repo, also_ignore=sweep_now_and_then).tree, tmp_path / "out")
+    assert freed[0] >= 30
+    assert picture(tmp_path / "out") == picture(repo)
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):
@@ -192,18 +315,11 @@ def test_what_a_workspace_remembers_never_changes_what_it_saves_or_holds(
     monkeypatch.setattr(statcache, "TICK_NS", 0)
     dice, workspaces, history = random.Random(seed), Workspaces(store, tmp_path / "pool"), [""]
 
-    def tick():
-        """Until the file system's clock has moved on, as it has when a real tick is over."""
-        (clock := tmp_path / "clock").touch()
-        was = clock.stat().st_ctime_ns
-        while clock.stat().st_ctime_ns == was:
-            clock.touch()
-
     for _ in range(30):
         tree = dice.choice(history[-1:] * 5 + history)
         with workspaces.lease(tree, dice.choice(["a", "a", "a", ""])) as workspace:
             assert scan(store, workspace.path, tree).tree == tree
-            tick()
+            tick(tmp_path)
             name = "/".join(dice.choices(["a", "b", "x.log"], k=dice.randint(1, 3)))
             path, move = workspace.path / name, dice.choice("wwwrid.")
             with suppress(OSError):
@@ -249,7 +365,7 @@ def test_a_missing_object_stops_a_checkout_before_any_write(store, tmp_path):
 
 
 def test_a_scan_refuses_too_many_files_before_it_has_read_them(store, repo, monkeypatch):
-    monkeypatch.setattr("folkmoot.storage.files.scan.MAX_FILES", 50)
+    monkeypatch.setattr("folkmoot.storage.files.lookahead.MAX_FILES", 50)
     write(repo, {f"{name}/{n}": f"{name}{n}" for name in "ab" for n in range(40)})
     with pytest.raises(Error, match="more than 50 files"):
         scan(store, repo)
