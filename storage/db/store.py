@@ -218,7 +218,7 @@ class _Codecs(threading.local):
         if len(objects) == 1:  # The call for many is slower then, and refuses a lone empty one.
             # A copy, since zstandard's result keeps all the room that it might have needed.
             return [bytes(memoryview(self.compressor.compress(objects[0])))]
-        frames = self.compressor.multi_compress_to_buffer(objects)
+        frames = self.compressor.multi_compress_to_buffer([*objects])
         return [frames[index].tobytes() for index in range(len(objects))]
 
 

@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 import xxhash
 
@@ -134,6 +134,11 @@ class Checker(ExitStack):
         """Return the outer rules alone, to which `Rules.within` adds each folder's."""
         return Rules(self, key=xxhash.xxh3_64_intdigest(repr(self._outer).encode()))
 
+    def with_index_read(self) -> Self:
+        """Read what git tracks now, and not with the first question about it."""
+        self.tracks(b"")
+        return self
+
     def tracks(self, path: bytes) -> bool:
         """Whether git tracks `path`, or anything in it."""
         name = path[self._skip :]
@@ -143,11 +148,11 @@ class Checker(ExitStack):
         return self._tracks_prefix(path[self._skip :] + b"/")
 
     def _tracks_prefix(self, start: bytes) -> bool:
-        at = bisect.bisect_left(self.tracked, start)
-        return at < len(self.tracked) and self.tracked[at].startswith(start)
+        at = bisect.bisect_left(self._tracked, start)
+        return at < len(self._tracked) and self._tracked[at].startswith(start)
 
     @cached_property
-    def tracked(self) -> list[bytes]:
+    def _tracked(self) -> list[bytes]:
         """The tracked paths in order, each with a closing NUL."""
         return [name + b"\0" for name in git.tracked(self._folder)] if self._in_repository else []
 

@@ -20,11 +20,12 @@ from ..text import path_text
 from . import git, secret_files
 from .ignore import NO_RULES, Checker, OuterRules, Rules, outer_rules
 from .lookahead import Folder, Lookahead, Names, check_file_count
-from .statcache import UNSEEN, Seen, Stamp, if_reliable, stamp, unchanged_folders
+from .statcache import UNSEEN, Seen, Stamp, has_more_names, if_reliable, stamp, unchanged_folders
 
 MAX_FILE = 256 << 20
 MAX_DEPTH = 100
 PAGE = 4096
+MANY_NAMES = 1000  # With more, it pays to ask git while their stamps are compared.
 NOTHING = frozenset[bytes]().__contains__
 SECRET = "it may hold a secret. To let it in, `git add` it, or put !{name} in .gitignore"
 
@@ -100,27 +101,21 @@ def scan(
         raise Error(f"{root} is Folkmoot's own data directory.", "Name another folder.")
     with store.timed("snapshot"), Bulk(store) as bulk:
         walk = _Walk(store, bulk, bytes(root) + b"/", parent, ask_git, also_ignore, home_status)
-        if ask_git:
-            checker = _ask_git_during(lambda: walk.find_unchanged(seen), root)
+
+        def make_checker() -> Checker:
+            rules = outer_rules(root) if ask_git else outer
+            return Checker(walk.root, b"", rules, in_place=ask_git)
+
+        if ask_git and has_more_names(seen, MANY_NAMES):
+            with ThreadPoolExecutor(1, "git") as thread:
+                asking = thread.submit(lambda: make_checker().with_index_read())
+                walk.find_unchanged(seen)
+            checker = asking.result()
         else:
             walk.find_unchanged(seen)
-            checker = Checker(walk.root, b"", outer, in_place=False)
+            checker = make_checker()
         with checker:
             return walk.run(seen, checker.rules())
-
-
-def _ask_git_during(work: Callable[[], None], root: Path) -> Checker:
-    """Do `work` while git finds the rules of a person's folder and, given time, what it tracks."""
-
-    def make_checker() -> Checker:
-        return Checker(bytes(root) + b"/", b"", outer_rules(root), in_place=True)
-
-    with ThreadPoolExecutor(1, "git") as thread:
-        checker = thread.submit(make_checker)
-        reading_index = thread.submit(lambda: checker.result().tracked)
-        work()
-        reading_index.cancel()
-        return checker.result()
 
 
 def admits(root: Path, path: bytes, also_ignore: Callable[[bytes], bool], checker: Checker) -> bool:

@@ -42,6 +42,17 @@ def if_reliable(file_stamp: Stamp, read_at: int) -> Stamp | None:
     return file_stamp if max(modified, changed) < read_at - tick else None
 
 
+def has_more_names(seen: Seen, limit: int) -> bool:
+    """Whether a folder holds more than `limit` names, at any depth."""
+    count = 0
+    pending = [seen]
+    while pending and count <= limit:
+        names = pending.pop().names or {}
+        count += len(names)
+        pending += names.values()
+    return count > limit
+
+
 def unchanged_folders(
     root: bytes, seen: Seen, also_ignore: Callable[[bytes], bool]
 ) -> dict[bytes, int]:
