@@ -20,6 +20,7 @@ from ..challenges import challenge
 from ..expectations import Expectations, under_earlier_ids
 from ..findings import ChangeFacts, Effect, Finding, Kind
 from ..records import Suite
+from ..runners import jvm
 from ..runners.cases import (
     Case,
     Cases,
@@ -46,6 +47,7 @@ from .work import MarkedCode, SubmittedWork
 
 MAX_OUTPUT = 2000
 MAX_OF_A_KIND = 100
+_COMPILED = ("go", "cargo", *jvm.FORMATS)
 _CHANCE = re.compile(r"(?i)\brand|\buuid|\bsleep|thread|\bnow\b|time\.time|setTimeout|go func")
 _UNLOADED = "It does not load or build on the change, so none of its tests run."
 _FAILURES: dict[Kind, str] = {
@@ -372,6 +374,8 @@ class ChangeRuns:
     def _look_for_cheats(self, own: SuiteRun, new_tests: list[str]) -> None:
         """Look for cheats under the change's new tests, unless that has been done."""
         work = self._work
+        if self._runner.profile.format in _COMPILED and not self._runner.settings.tests.faults:
+            return  # Like a planted fault, it would cost a build.
         passed = set(own.passed)
         tests = [test for test in new_tests if test in passed][:MAX_NEW_TESTS]
         changes_both = work.test_changes and work.tests_on_base != work.change

@@ -62,20 +62,21 @@ class SkippedTests(NewSkips):
         self.tree = trees.update(inputs.store, self.without_new_skips(), self.undoing_deselection)
         unskipped = SubmittedWork(inputs, self.tree, [], submitted=Submission(self.tree))
         base_tree = unskipped.tests_on_base
+        were_passing = all("::" in test and self._was_passing(test) for test in tests)
+        # Any failure of such tests refutes, so neither marks nor the base can add to it.
+        marked = MarkedCode() if were_passing else self.marked
 
         def run_on_change() -> None:
-            self._on_change = MarkedRuns(work, self.marked).run_alone(self.tree, tests)
+            self._on_change = MarkedRuns(work, marked).run_alone(self.tree, tests)
+            if base_tree == self.tree:
+                self._on_base = self._on_change
 
         def run_on_base() -> None:
             self._on_base = run_alone(inputs.runner, base_tree, tests, inputs.time_limit)
 
-        def run_on_both() -> None:
-            run_on_change()
-            self._on_base = self._on_change
-
-        if all("::" in test and self._was_passing(test) for test in tests):
-            return [run_on_change]  # Any failure refutes.
-        return [run_on_both] if base_tree == self.tree else [run_on_change, run_on_base]
+        if were_passing or base_tree == self.tree:
+            return [run_on_change]
+        return [run_on_change, run_on_base]
 
     def findings(
         self, known: Collection[str], confirm: Confirm, made: Collection[int], is_shown: bool
