@@ -23,19 +23,15 @@ def with_coverage(facts: ChangeFacts, marked: MarkedCode, made: Collection[int])
     )
 
 
-def runs_changed_code(marked: MarkedCode, made: Collection[int]) -> bool:
-    """Whether any changed statement ran. To load a file is not to run its functions."""
-    in_functions = [number for number, mark in marked.marks.items() if mark.in_function]
-    return any(number in made for number in in_functions or marked.marks)
-
-
 def findings(marked: MarkedCode, made: Collection[int], is_shown: bool) -> Iterator[Finding]:
     """Yield a finding for each stretch of statements that no test ran, and one if none ran.
 
-    `is_shown` says that some test's result depends on the change all the same.
+    To load a file is not to test its functions. `is_shown` says that some test's result depends on
+    the change all the same.
     """
     marks = marked.marks
-    if marks and not is_shown and not runs_changed_code(marked, made):
+    in_functions = [number for number, mark in marks.items() if mark.in_function]
+    if marks and not is_shown and not any(number in made for number in in_functions or marks):
         yield Finding("untested", "unverified", "Add a test that runs the changed code.")
     in_order = sorted(marks, key=lambda number: (marks[number].path, marks[number].line))
     for (path, has_run), numbers in groupby(in_order, lambda n: (marks[n].path, n in made)):

@@ -135,8 +135,11 @@ class NewSkips(PairedTests):
             return True
         if _outside_blocks(self.before, path) != _outside_blocks(self.after, path):
             return True
-        kept = {_bare(self.after, block) for block in self.after.blocks_in(path)}
-        return any(_bare(self.before, block) not in kept for block in self.before.blocks_in(path))
+        old = self.before.blocks_in(path)
+        new = self.after.blocks_in(path)
+        same = {block.text for block in old} & {block.text for block in new}
+        kept = {_bare(self.after, block) for block in new if block.text not in same}
+        return any(_bare(self.before, block) not in kept for block in old if block.text not in same)
 
     @cached_property
     def _edited_sources(self) -> list[str]:

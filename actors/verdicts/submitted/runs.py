@@ -83,8 +83,8 @@ class ChangeRuns:
             self.findings += find(inputs.store, inputs.start, work.change, work.sides)
         self._runner.job.progress = "running the change's tests, and the old ones"
         try:
-            own_report, old_report, _ = side_by_side(
-                self._runner, self._run_own, self._run_old_if_needed, self._on_base.run_early
+            own_report, old_report = side_by_side(
+                self._runner, self._run_own, self._run_old_if_needed
             )
         except Error:
             if not inputs.baseline.problem:

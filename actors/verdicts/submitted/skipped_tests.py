@@ -13,7 +13,6 @@ from ...parsing.blocks import Block
 from ..findings import Effect, Finding, Submission
 from ..runners.cases import Case, Cases, file_of, is_within, load_failure
 from ..runners.report import Report
-from . import line_coverage
 from .failure_comparison import breaks_an_earlier_assertion, is_the_same_failure
 from .marked_runs import MarkedRuns
 from .new_skips import NewSkips
@@ -26,7 +25,7 @@ REGRESSION = "It is skipped. It passes on the base's code, and fails on the chan
 EARLIER_ASSERTION = "It is skipped. An assertion in it holds on the base's code, and now fails."
 WAS_PASSING = "It passed at the base. The change skips it, and it fails when it is run."
 FAILS_DIFFERENTLY = "A skipped test fails, and not as it does on the base's code."
-ONLY_TEST = "A skipped test fails, and no passing test takes its place for the changed code."
+ONLY_TEST = "A skipped test fails, and the changed code lacks tests that pass."
 NOT_COMPARED = "A skipped test fails, and cannot be run on the base's code for comparison."
 FAILS_ALIKE = "It is skipped, and fails in the same way on the base's code."
 FAILS_ELSEWHERE = "It is skipped, and fails without running any of the changed code."
@@ -203,7 +202,7 @@ class SkippedTests(NewSkips):
             return FAILS_DIFFERENTLY
         if are_only_tests:
             return ONLY_TEST
-        if not on_base and (self._on_change.marks or not self._has_marks):
+        if not on_base and self._may_run_changed_code():
             return NOT_COMPARED
         return ""
 
@@ -239,24 +238,27 @@ class SkippedTests(NewSkips):
         return {self.after.block_of(t) for t, case in self.own.items() if case.outcome == "passed"}
 
     def _are_the_only_tests(self, made: Collection[int], is_shown: bool) -> bool:
-        """Whether they run changed code that nothing else runs, or that no passing test needs."""
-        marks = self._on_change.marks
-        if marks.difference(made):
-            return True
-        runs_it = line_coverage.runs_changed_code(self.marked, marks) or not self._has_marks
-        return runs_it and not is_shown
+        """Whether they run changed code that nothing else runs, or no passing test needs it."""
+        return bool(self._on_change.marks.difference(made)) or (self._edits_code and not is_shown)
+
+    def _may_run_changed_code(self) -> bool:
+        """Marks can rule that out only if all of it has them. A file with a skip has none."""
+        marked = self.marked
+        if not marked.marks:
+            return self._edits_code
+        is_all_marked = not marked.problem and marked.copies.keys().isdisjoint(self.new_skips)
+        return bool(self._on_change.marks) or not is_all_marked
 
     @cached_property
-    def _has_marks(self) -> bool:
-        """Whether their run can show the changed code running. A file with a skip is not marked."""
+    def _edits_code(self) -> bool:
+        """Whether the change edits source outside the tests, beyond its comments and layout."""
         work = self.work
-        if self.marked.marks:
-            return not self.marked.problem and self.marked.copies.keys().isdisjoint(self.new_skips)
-        sources = (
-            c for c in work.changes if path_text(c.path).endswith(work.sides.profile.sources)
+        return any(
+            source.changes_code(work.inputs.store, change)
+            for change in work.changes
+            if path_text(change.path).endswith(work.sides.profile.sources)
+            if not work.sides.belongs_to_tests(change.path)
         )
-        code = (change for change in sources if not work.sides.belongs_to_tests(change.path))
-        return not any(source.changes_code(work.inputs.store, change) for change in code)
 
     def _failure(self, test: str, case: Case, effect: Effect, message: str) -> Finding:
         return replace(
