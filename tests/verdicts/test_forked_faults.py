@@ -1,6 +1,7 @@
 """A test run in a fork gives the answer that one in a sandbox of its own would."""
 
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -37,6 +38,7 @@ TAKES_A_PORT = (
     "server = socket.socket(); server.bind(('127.0.0.1', 8123)); server.listen(); "
     "client = socket.create_connection(('127.0.0.1', 8123)); server.accept()[0].close()"
 )
+LOADS_THE_COPY = "import sys; sys.path.reverse(); import calc; sys.path.reverse()\n"
 
 
 @pytest.fixture
@@ -92,6 +94,23 @@ def test_a_judging_run_finds_no_edit_in_the_workspace_that_it_takes_over(trial):
 def test_code_that_python_loads_as_it_starts_is_not_forked(trial):
     with with_test(trial, "assert calc.VALUE == 1", {"sitecustomize.py": "import calc"}) as runs:
         assert passes(runs) and not passes(runs, "VALUE = 2\n")
+
+
+@pytest.mark.sandbox("bubblewrap")
+def test_nor_is_code_that_it_loads_in_the_place_of_an_installed_copy(trial, tmp_path):
+    """As when pytest needs the project, which `pip install .` has put beside it."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    installed = {"calc.py": "", "calc-1.dist-info/RECORD": "calc.py,,\n"}
+    write(packages, installed | {"calc.pth": LOADS_THE_COPY})
+    test = "import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): 1 / calc.VALUE"
+    files = {"pyproject.toml": "[project]\nname = 'calc'\n", "test_a.py": test}
+    trial.start(PROJECT | files, runner="unittest", baseline=False)
+    settings = trial.runner.settings
+    trial.use(replace(settings, environment=str(tmp_path / "env")))
+    with closing(Series(trial.runner, trial.tree)) as runs:
+        assert passed(runs.run({}, [], 60, Observe())) == {"test_a.py::T::test"}
+        assert not passed(runs.run({"calc.py": b"VALUE = 0\n"}, [], 60, Observe()))
 
 
 @pytest.mark.sandbox("bubblewrap")

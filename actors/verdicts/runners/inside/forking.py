@@ -9,7 +9,7 @@ import json
 import os
 import sys
 
-from . import compiled
+from . import compiled, exchange
 from .leftovers import Leftovers
 
 _SET_SUBREAPER = 36  # An option of prctl. Orphans then become this process's children.
@@ -23,7 +23,8 @@ def serve(folders: list[str], has_namespaces: bool) -> None:
     """
     import ctypes  # Some builds of Python lack it, and can still run tests without a fork.
 
-    if _has_loaded_the_project() or ctypes.CDLL(None).prctl(_SET_SUBREAPER, 1, 0, 0, 0):
+    leftovers = Leftovers(folders, has_namespaces)
+    if _has_loaded_the_project(leftovers) or ctypes.CDLL(None).prctl(_SET_SUBREAPER, 1, 0, 0, 0):
         os._exit(1)
     requests = os.fdopen(os.dup(0), "rb")
     answers = os.dup(1)
@@ -31,7 +32,6 @@ def serve(folders: list[str], has_namespaces: bool) -> None:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     compiled.start()
-    leftovers = Leftovers(folders, has_namespaces)
     for line in requests:
         if not leftovers.clear():
             break
@@ -49,11 +49,20 @@ def serve(folders: list[str], has_namespaces: bool) -> None:
     os._exit(0)
 
 
-def _has_loaded_the_project() -> bool:
-    """Whether Python's start-up did, as through a `sitecustomize`. A fork would keep that code."""
-    workspace = os.getcwd() + os.sep
-    paths = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
-    return any(path.startswith(workspace) and "site-packages" not in path for path in paths)
+def _has_loaded_the_project(leftovers: Leftovers) -> bool:
+    """Whether Python's start-up or the runner did. A fork would keep that code.
+
+    A path cannot tell, since the project's files also stand in for its installed copy.
+    """
+    writable = leftovers.inodes()
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__file__", None)
+        if name.partition(".")[0] == exchange.PACKAGE or not path or not os.path.exists(path):
+            continue
+        status = os.stat(path)
+        if (status.st_dev, status.st_ino) in writable:
+            return True
+    return False
 
 
 def _wait_for(child: int) -> int:

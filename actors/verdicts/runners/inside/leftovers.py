@@ -22,6 +22,10 @@ class Leftovers:
         self._stamps = dict(self._walk())
         self._replaced: dict[str, tuple[bytes, os.stat_result]] = {}
 
+    def inodes(self) -> set[tuple[int, int]]:
+        """Return the device and the inode of each file that can be written."""
+        return {(device, inode) for _, device, inode, *_ in self._stamps.values()}
+
     def replace(self, path: str, data: bytes) -> None:
         """Give a file other content, until the next `clear`."""
         path = os.path.abspath(path)
@@ -70,8 +74,8 @@ def _stamp(path: str) -> tuple[int, ...]:
     """Return what changes when a file does. A folder's times follow the files in it."""
     status = os.lstat(path)
     if stat.S_ISDIR(status.st_mode):
-        return (status.st_mode, status.st_ino)
-    return (status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns)
+        return (status.st_mode, status.st_dev, status.st_ino)
+    return (status.st_mode, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 def _has_children() -> bool:
