@@ -6,13 +6,16 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from ....storage.content import trees
 from ....storage.db.store import Store
 from ...sandbox import python
+from ...settings import runner_profiles
 from ...settings.run import RunSettings
 from . import inside
+from .report import Report
 
 # The pytest plugins that Folkmoot's dependencies bring, each with what a project that uses it has
 # to write somewhere. Together they take longer to load than pytest does.
@@ -35,12 +38,30 @@ def is_used(settings: RunSettings) -> bool:
 
 def unused_plugins(store: Store, settings: RunSettings, tree: str) -> list[str]:
     """Return those of `PLUGINS` that nothing in `tree`, around it or in the settings names."""
+    if runner_profiles.of(settings.tests).name != "pytest" or not is_used(settings):
+        return []
     named = _named_in(repr(settings.tests).encode())
     for root in (tree, settings.surroundings):
         for path, entry in trees.files(store, root).items():
             if path.endswith(_CAN_NAME_A_PLUGIN) and entry.size <= trees.CHUNK:
                 named |= _named_in_file(store, entry)
     return [name for name in PLUGINS if name not in named]
+
+
+def may_have_lacked(plugins: Collection[str], report: Report) -> bool:
+    """Whether a run that left out `plugins` names one in what went wrong.
+
+    An installed library may use a plugin on the project's behalf. Pytest then names the fixture,
+    the mark or the option that it does not know.
+    """
+    if not plugins:
+        return False
+    if report.cases:
+        others = (case for case in report.cases.values() if case.outcome != "passed")
+        complaints = "\n".join(f"{case.message}\n{case.detail}" for case in others)
+    else:
+        complaints = report.output
+    return not _named_in(complaints.encode(errors="replace")).isdisjoint(plugins)
 
 
 @functools.lru_cache(MAX_REMEMBERED)

@@ -6,13 +6,11 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from ....storage.db.store import Store
 from ....storage.errors import Error
 from ...sandbox import python
 from ...sandbox.process import Outcome
@@ -40,10 +38,9 @@ main([*whole, sys.argv[1]])"""
 class PythonLaunch:
     """This machine's end of the exchange with `inside/`, through the folder `scratch`."""
 
-    store: Store
-    tree: str
     sandbox: SandboxWorkspace
     scratch: Path
+    left_out: Sequence[str]  # Plugins of pytest.
 
     @property
     def grace(self) -> int:
@@ -74,13 +71,11 @@ class PythonLaunch:
             **msgspec.to_builtins(observe or Observe()),
         }
 
-    @cached_property
+    @property
     def _arguments(self) -> list[str]:
-        settings = self.sandbox.settings
         arguments = shlex.split(self.sandbox.profile.arguments)
-        if self.sandbox.profile.name == "pytest" and own_python.is_used(settings):
-            for plugin in own_python.unused_plugins(self.store, settings, self.tree):
-                arguments = ["-p", f"no:{plugin}", *arguments]
+        for plugin in self.left_out:
+            arguments = ["-p", f"no:{plugin}", *arguments]
         return arguments
 
     def report(self, outcome: Outcome, seconds: float) -> Report:

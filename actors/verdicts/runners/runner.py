@@ -20,7 +20,7 @@ from ...sandbox.workspace import SandboxWorkspace
 from ...settings import detection, runner_profiles
 from ...tools.executor import execute
 from ...tools.workspace_request import ExecutionContext, WorkspaceRequest
-from . import clean_tree, junit, jvm, native, observing, reported
+from . import clean_tree, junit, jvm, native, observing, own_python, reported
 from .cases import Cases, has_failures
 from .inside import exchange
 from .observing import Observe
@@ -59,11 +59,20 @@ class RunTests(WorkspaceRequest[Report], frozen=True):
 
     def _run_once(self, runner: "Runner", state: GitState) -> tuple[Report, str]:
         """Return the report, and git's trace."""
+        left_out = own_python.unused_plugins(runner.store, runner.settings, self.tree)
+        report, git_trace = self._run_without(left_out, runner, state)
+        if own_python.may_have_lacked(left_out, report):
+            return self._run_without([], runner, state)
+        return report, git_trace
+
+    def _run_without(
+        self, plugins: Sequence[str], runner: "Runner", state: GitState
+    ) -> tuple[Report, str]:
         with tempfile.TemporaryDirectory() as name, runner.workspaces.lease(self.tree) as workspace:
             scratch = Path(name)
             sandbox = sandbox_for(runner, workspace.path, state)
             if runner.profile.format == "python":
-                report = _run_python(self, runner, sandbox, scratch)
+                report = _run_python(self, runner, PythonLaunch(sandbox, scratch, plugins))
             else:
                 report = _run_by_command(
                     self, runner, sandbox, scratch, _file_arguments(self, runner.profile)
@@ -293,10 +302,9 @@ def _read_cases(runner: Runner, tree: str, report: str) -> Cases | None:
     return native.cargo(report, set(paths), set(tests), source)
 
 
-def _run_python(
-    request: RunTests, runner: Runner, sandbox: SandboxWorkspace, scratch: Path
-) -> Report:
-    launch = PythonLaunch(runner.store, request.tree, sandbox, scratch)
+def _run_python(request: RunTests, runner: Runner, launch: PythonLaunch) -> Report:
+    sandbox = launch.sandbox
+    scratch = launch.scratch
     argv = launch.prepare(launch.request(request.files, request.seconds, request.observe))
     observing.aim_marks(sandbox.folder, (request.observe or Observe()).marked, scratch)
     extras = extras_for(runner, scratch)

@@ -17,7 +17,7 @@ from msgspec import structs
 
 from ....storage.content import trees
 from ...sandbox.process import Outcome
-from . import clean_tree, observing
+from . import clean_tree, observing, own_python
 from .inside import exchange
 from .observing import Observe
 from .python_launch import PythonLaunch
@@ -90,7 +90,8 @@ class _ForkServer:
             self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             workspace = stack.enter_context(runner.workspaces.lease(first.tree))
             sandbox = sandbox_for(runner, workspace.path, "uncommitted")
-            self._launch = PythonLaunch(runner.store, first.tree, sandbox, self._scratch)
+            left_out = own_python.unused_plugins(runner.store, runner.settings, first.tree)
+            self._launch = PythonLaunch(sandbox, self._scratch, left_out)
             extras = extras_for(runner, self._scratch)
             folders = [sandbox.seen_top, self._scratch]
             if sandbox.can_mount:
@@ -128,7 +129,8 @@ class _ForkServer:
         if clean_tree.asks_for_changes(text_of(self._scratch / GIT_TRACE)):
             return None  # That takes further runs, in other git repositories.
         if answer.isdigit():
-            return launch.report(Outcome(int(answer), output), seconds)
+            report = launch.report(Outcome(int(answer), output), seconds)
+            return None if own_python.may_have_lacked(launch.left_out, report) else report
         running.stop()
         if seconds >= time_limit:
             return Report(None, output, timed_out=True, seconds=seconds)
