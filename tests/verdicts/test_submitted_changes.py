@@ -173,6 +173,16 @@ def test_a_new_test_cannot_cover_up_a_break_by_what_it_calls(trial):
         assert blocking(trial.submit(change)) == [("regression", "refutes", f"{FILE}::test_sign")]
 
 
+def test_a_break_behind_a_removed_or_skipped_example_is_refuted(trial):
+    code = 'def third(n):\n    """\n    >>> third(3)\n    1\n{}    """\n    return {}\n'
+    example = "    >>> third(-4){}\n    -2\n"
+    settings = {"pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}
+    trial.start(BASE | settings | {"parts.py": code.format(example.format(""), "n // 3")}, faults=0)
+    for hidden in ("", example.format("  # doctest: +ELLIPSIS, +SKIP")):
+        verdict = trial.submit({"parts.py": code.format(hidden, "int(n / 3)")})
+        assert blocking(verdict) == [("hidden_break", "refutes", "parts.py::parts.third")]
+
+
 def test_a_rewritten_test_that_fails_by_chance_does_not_hide_its_old_form(trial):
     with socket.create_server(("127.0.0.1", 0)) as server:
 

@@ -9,12 +9,12 @@ from ....storage.text import counted, path_text
 from ...parsing.assertions import assertions_in
 from ...parsing.blocks import Block, Words
 from ..findings import Kind
-from ..runners.cases import (
-    file_of,
-)
+from ..runners.cases import file_of
 from .pairing import PairedTests
 from .sources import Sources
 from .weakening import weakening
+
+_SKIPPED_EXAMPLE = re.compile(r"# ?doctest:.*\+SKIP\b")
 
 
 class Loss(NamedTuple):
@@ -85,7 +85,7 @@ class LostChecks(PairedTests):
         return weakening(old, new, self._new_assertions)
 
     def _lost_example(self, test: str) -> str:
-        """Say whether a doctest has lost an example."""
+        """Say whether a doctest runs fewer examples than it did."""
         path = file_of(test)
         mixture = (
             self.work.sides.mixture(path.encode()) if path in self.work.rewritten_files else None
@@ -96,8 +96,13 @@ class LostChecks(PairedTests):
         new = mixture.tests(self.after.content(path))
         name = re.split(r"[.: ]", test)[-1]
         name = name if name in old else "<module>"
-        is_fewer = len(new.get(name, ())) < len(old.get(name, ()))
-        return "One of its examples is removed." if is_fewer else ""
+        old_examples = old.get(name, set())
+        new_examples = new.get(name, set())
+        if len(new_examples) < len(old_examples):
+            return "One of its examples is removed."
+        if _count_running(new_examples) < _count_running(old_examples):
+            return "One of its examples is skipped."
+        return ""
 
     def _parts(self, sources: Sources, test: str) -> list[Block]:
         block = sources.block_of(test)
@@ -119,3 +124,7 @@ class LostChecks(PairedTests):
     def _changed_files(self) -> list[str]:
         paths = (path_text(change.path) for change in self.work.changes if change.new)
         return [path for path in paths if path.endswith(self.work.sides.profile.sources)]
+
+
+def _count_running(examples: set[str]) -> int:
+    return sum(1 for example in examples if not _SKIPPED_EXAMPLE.search(example))
