@@ -283,8 +283,9 @@ def hunks(store: Store, change: Change) -> Sequence[tuple[range, range]]:
 
 
 def line_counts(store: Store, changes: Sequence[Change]) -> tuple[int, int]:
-    """How many lines `changes` add and remove."""
-    rows = [line.split(b"\t") for line in _compare(store, changes, "--numstat").splitlines()]
+    """How many lines `changes` add and remove. Renaming a file changes none."""
+    counts = _compare(store, changes, "--numstat", "--find-renames")
+    rows = [line.split(b"\t") for line in counts.splitlines()]
     added = sum(int(row[0]) for row in rows if row[0].isdigit())  # A binary file has a dash.
     removed = sum(int(row[1]) for row in rows if row[1].isdigit())
     return added, removed
