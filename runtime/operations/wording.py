@@ -157,7 +157,8 @@ def branch_details(branch: Evidence) -> Iterator[Detail]:
     """Yield what the table does not say of a branch: its work, its failures, and why it stopped."""
     yield from map(Detail, _describe_work(branch))
     failures = [
-        f"{failure.outcome} {failure.test}: {failure.message[:200]}" for failure in branch.failures
+        f"{failure.outcome} {failure.test}: {headline(failure.message, 200)}"
+        for failure in branch.failures
     ]
     for line in _first_few(failures):
         yield Detail(line, is_failed_test=True)

@@ -14,6 +14,8 @@ def test_the_demo_forks_and_follows_its_example(fm):
     assert passes == {"main": False, "b1": False, "b2": True, "b3": False}
     assert "replayed" in err and "real model" in err
     assert "agree on 2 examples" in err and "has no reply" not in err
+    shown, _ = fm.text("meeting", "show", json.loads(out)["meeting"])
+    assert "assert 999 == 1000 + where 999" in shown  # A failure's message takes one line.
     fm("meeting", "decide", json.loads(out)["meeting"], "accept", "--target", "b2")
     assert fm("apply", json.loads(out)["run"], "--git-branch", "weights")["commit"]
     replies = fm.folder / "demo/replies.jsonl"
