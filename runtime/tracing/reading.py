@@ -1,5 +1,6 @@
 """Reading the audit trail into spans, and hanging the effects' spans under those."""
 
+import logging
 import math
 import secrets
 from itertools import takewhile
@@ -18,6 +19,7 @@ from .outlining import Outliner
 from .spans import Span
 from .timing import TimedEffect
 
+log = logging.getLogger(__name__)
 CURSOR = "traced"  # In `COUNTERS`: the last audit record whose spans the collector has.
 MAX_RECORDS = 5000  # Of one reading.
 _TASK_STARTS = tuple(f"{kind}.{status}" for kind in ("task", "duty") for status in HELD)
@@ -44,11 +46,17 @@ class Reading:
         self._cursor = earlier if self._stored_cursor is None else self._stored_cursor
         audits = trail(txn, "", self._cursor, MAX_RECORDS)
         for audit in audits:
-            subject = _subject_in(audit)
-            if subject and (outliner := self._outliner(subject, self._begins(subject, audit))):
-                outliner.read(audit)
+            try:
+                self._read(audit)
+            except Exception:  # Else the cursor would stay before it, and all tracing would end.
+                log.exception("Audit record %s is left out of its trace", audit.number)
             self._cursor = audit.number
         self.is_complete = len(audits) < MAX_RECORDS
+
+    def _read(self, audit: Audit) -> None:
+        subject = _subject_in(audit)
+        if subject and (outliner := self._outliner(subject, self._begins(subject, audit))):
+            outliner.read(audit)
 
     def add(self, effect: TimedEffect) -> None:
         """Place an effect's spans. The reading must be complete, and made after the effect."""

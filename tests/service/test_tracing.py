@@ -212,6 +212,8 @@ def test_a_collector_that_hangs_holds_nothing_up_and_gets_the_outline_later(fm, 
     assert "did not take the last spans" in (fm.home / "folkmoot.log").read_text()
     recorder.hangs = False
     fm.env |= recorder.env
+    fm("status")
+    assert not recorder.spans  # A command that only looks does not wait for the collector.
     fm("meeting", "decide", run["meeting"], "accept")
     assert {RUN, CODER, f"{RUN} > meeting"} <= set(recorder.paths())
 

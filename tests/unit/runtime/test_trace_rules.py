@@ -3,24 +3,32 @@
 import itertools
 import json
 import random
+import threading
+import time
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 from folkmoot.actors.cards import Card
 from folkmoot.actors.kernel.effects import Cancelled, Effect, Job
-from folkmoot.actors.kernel.records import Audit, Registration
+from folkmoot.actors.kernel.records import AUDIT, COUNTERS, Audit, Registration
 from folkmoot.actors.verdicts.runners.cases import Case
 from folkmoot.actors.verdicts.runners.report import Report
 from folkmoot.actors.verdicts.runners.runner import RunTests
-from folkmoot.runtime.home.outlines import Outline
-from folkmoot.runtime.tracing import content, otlp
+from folkmoot.runtime.config.secret_values import Secrets
+from folkmoot.runtime.config.settings import Tracing
+from folkmoot.runtime.home.outlines import OUTLINES, Outline
+from folkmoot.runtime.tracing import content, otlp, tracer
 from folkmoot.runtime.tracing.describing import Describer
 from folkmoot.runtime.tracing.outlining import Outliner
+from folkmoot.runtime.tracing.reading import Reading
 from folkmoot.runtime.tracing.spans import Span, subject_of
 from folkmoot.runtime.tracing.timing import EffectTimer
 from folkmoot.storage.content.contexts import Call, ChatMessage
+from folkmoot.storage.db.database import numbered
 from folkmoot.storage.errors import Error
 from support.collector import Recorder
+from support.service import eventually
 
 MANAGER = "manager/r"
 BRANCH = "branch/r/main"
@@ -179,3 +187,32 @@ def test_an_endpoint_with_no_scheme_is_refused(monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "127.0.0.1:4318")
     with pytest.raises(Error, match="OTEL_EXPORTER_OTLP_TRACES_ENDPOINT is not a URL"):
         otlp.Exporter()
+
+
+def add_to_trail(store, *audits):
+    with store.write() as txn:
+        OUTLINES.put(txn, "r", Outline(1.0))
+        for number, audit in enumerate(audits, 1):
+            AUDIT.put(txn, numbered(number), msgspec.structs.replace(audit, number=number, run="r"))
+        COUNTERS.put(txn, "number", len(audits))
+
+
+def test_a_record_that_cannot_be_outlined_does_not_end_tracing(store):
+    add_to_trail(store, event("run.planning"), event("meeting.opened"), event("run.meeting"))
+    with store.read() as txn:
+        assert [span.name for span in Reading(txn, 0).spans] == ["invoke_workflow run"]
+
+
+def test_an_exit_does_not_wait_again_for_a_collector_that_has_long_been_silent(store, monkeypatch):
+    with Recorder() as recorder:
+        recorder.hangs = True
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", recorder.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "100000")
+        sender = tracer.Tracer(store, Secrets(store), Tracing(exit_wait=3600))
+        add_to_trail(store, event("run.planning"), event("run.meeting"))
+        eventually(lambda: recorder.headers)
+        an_hour_later = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600)
+        monkeypatch.setattr(tracer, "time", an_hour_later)
+        closing = threading.Thread(target=sender.close, daemon=True)
+        closing.start()
+        eventually(lambda: not closing.is_alive())
