@@ -13,8 +13,12 @@ from ...storage.delivering.delivery import JOURNALS
 from ...storage.errors import Conflict, DamagedStore, Error, StoreError
 from ...storage.files.checkout import remove
 from ...storage.upkeep import pages
+from ...storage.upkeep.salvage import salvage
+from . import crashes
 
 MARK = "folkmoot-backup"
+LOSSES = "lost-pages.txt"  # In the backup of a store with damaged pages.
+NOT_RESTORED = "Nothing was restored. Use another backup, or pass --damaged."
 _PARTIAL = ".partial-"
 _DEBRIS = ("lost+found", f"{_PARTIAL}*")  # A folder that holds nothing else counts as empty.
 _LEFT_OUT = (
@@ -27,44 +31,72 @@ _LEFT_OUT = (
     "plugin-code",
     "search.db*",
     "folkmoot.log*",
+    crashes.FILE,
+    LOSSES,
     MARK,
 )
 
 
 @contextmanager
-def backing_up(store: Store, home: Path, target: Path) -> Generator[None]:
-    """Refuse a `target` that cannot be used. Then copy `home` there, unless the block raises."""
+def backing_up(home: Path, target: Path) -> Generator[Path]:
+    """Yield the folder for the store's copy. Then add the rest of `home`, and make it `target`."""
     if not target.parent.is_dir():
         raise Error(f"There is no folder {target.parent}.")
     with _new_folder(target, "Name a new folder for each backup.") as folder:
-        yield
         # The store first, so that it has read no further than the copy of the task file goes.
         (folder / "store").mkdir(mode=0o700)
-        store.copy(folder / "store")
+        yield folder / "store"
         _copy_other_files(home, folder)
         (folder / MARK).write_text(
             "To restore this into a new data directory: folkmoot restore FOLDER\n"
         )
 
 
+def back_up_damaged(home: Path, target: Path) -> list[str]:
+    """Save what can be read of a home that no process has open. Return a line for each loss."""
+    with backing_up(home, target) as folder:
+        losses = _copy_what_is_sound(home / "store", folder)
+        if losses:
+            (folder.parent / LOSSES).write_text("".join(f"{line}\n" for line in losses), "utf-8")
+    return losses
+
+
+def _copy_what_is_sound(source: Path, folder: Path) -> list[str]:
+    if pages.damage_at_rest(source):
+        return salvage(source, folder)
+    with closing(Store(source)) as store:
+        store.copy(folder)
+    return []
+
+
 @contextmanager
-def restoring(source: Path, home: Path) -> Generator[Store]:
-    """Copy a backup and yield its store. The copy becomes `home` unless the block raises."""
+def restoring(source: Path, home: Path, *, damaged: bool) -> Generator[tuple[Store, list[str]]]:
+    """Copy a backup, and yield its store and a line for each loss.
+
+    The copy becomes `home` unless the block raises. Only with `damaged` may pages be lost.
+    """
     if not (source / MARK).is_file():
         raise Error(f"{source} is not a backup.", "Name a folder that `folkmoot backup` made.")
     if not holds_store(source):
         raise StoreError(f"The store of {source} is missing or empty.", "Use another backup.")
+    losses = (source / LOSSES).read_text("utf-8").splitlines() if (source / LOSSES).exists() else []
+    damage = pages.damage_at_rest(source / "store")
+    if not damaged and (losses or damage):
+        first = losses[0] if losses else f"page {damage[0].number}: {damage[0]}"
+        raise StoreError(f"The backup in {source} is damaged: {first}", NOT_RESTORED)
     home.parent.mkdir(parents=True, exist_ok=True)
     hint = "Set FOLKMOOT_HOME to a new folder, or move this one away first."
     with _new_folder(home, hint) as folder:
         (folder / "store").mkdir(mode=0o700)
-        shutil.copy(source / "store" / DATA, folder / "store")
+        if damage:
+            losses += salvage(source / "store", folder / "store")
+        else:
+            shutil.copy(source / "store" / DATA, folder / "store")
         _copy_other_files(source, folder)
         (folder / "lock").touch(0o600)  # Its owner is the home's.
         try:
-            pages.refuse_damage(source / "store", pages.damage_at_rest(folder / "store"))
             with closing(Store(folder / "store")) as store:
-                yield store
+                yield store, losses
                 with store.write() as txn:  # An `apply` that was under way has ended long since.
                     for key, _ in list(JOURNALS.items(txn)):
                         JOURNALS.delete(txn, key)

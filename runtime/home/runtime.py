@@ -24,6 +24,7 @@ from ...storage.upkeep import pages
 from ..config import cards, merging, variables
 from ..config.secret_values import Secrets
 from ..config.settings import Overrides, Settings, StoreSettings, Tracing
+from . import crashes
 from .identity import SignInCodes, TaskTokens
 from .presence import Presence
 from .roster import Roster
@@ -47,12 +48,12 @@ class Runtime:
         self.task_tokens = TaskTokens()
         self._applied_settings: Settings | None = None
         pages.require_sound_meta(home / "store")
-        self.store = Store(home / "store")
-        try:
+        with ExitStack() as opened:
+            opened.enter_context(crashes.watching(home))
+            self.store = Store(home / "store")
+            opened.callback(self.store.close)
             self._start(wire)
-        except BaseException:
-            self.store.close()
-            raise
+            self._opened = opened.pop_all()
 
     def _start(self, wire: Wire) -> None:
         self.secrets = Secrets(self.store)
@@ -146,4 +147,4 @@ class Runtime:
         self.kernel.stop()
         self.on_close.close()
         self.workspaces.clear()
-        self.store.close()
+        self._opened.close()

@@ -25,6 +25,7 @@ MAX_KEY = 511  # Bytes. LMDB takes no longer key.
 MAX_CANDIDATES = 5  # How many keys are named when a shortened id is ambiguous.
 CACHED_RECORDS = 128  # For each table that has a cache.
 DATA = "data.mdb"
+LAYOUT = 0  # Of a new file: LMDB 0.9's, whose pages `check` can read.
 _COMPACTING = "compacting-"
 _RESTORE_HINT = (
     "Its file is damaged, and `folkmoot check` says where. "
@@ -118,16 +119,8 @@ class Database:
 
         LMDB's own copy is of pages, whose unused parts can still hold what was deleted.
         """
-        map_size = _map_size(self.path)
-        with (
-            self.read() as source,
-            lmdb.open(str(folder), map_size=map_size, mode=0o600, lock=False, sync=False) as target,
-        ):
-            records = source.cursor().iternext()
-            while batch := _next_batch(records):
-                with target.begin(write=True) as txn:
-                    txn.cursor().putmulti(batch, append=True)
-        sync(folder / DATA)
+        with self.read() as source:
+            write_copy(self.path, source.cursor().iternext(), folder)
 
     def compact(self) -> None:
         """Swap the file for a copy. Nobody may write meanwhile. Open readers keep the old one."""
@@ -200,6 +193,18 @@ def holds_store(home: Path) -> bool:
     return os.path.isfile(file) and file.stat().st_size > 0
 
 
+def write_copy(source: Path, records: Iterator[tuple[bytes, bytes]], folder: Path) -> None:
+    """Make a store in the empty `folder` from records of `source`, which come in key order."""
+    size = _map_size(source)
+    with lmdb.open(
+        str(folder), map_size=size, mode=0o600, lock=False, sync=False, lib_version=LAYOUT
+    ) as target:
+        while batch := _next_batch(records):
+            with target.begin(write=True) as txn:
+                txn.cursor().putmulti(batch, append=True)
+    sync(folder / DATA)
+
+
 def _next_batch(records: Iterator[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
     batch: list[tuple[bytes, bytes]] = []
     size = 0
@@ -212,7 +217,10 @@ def _next_batch(records: Iterator[tuple[bytes, bytes]]) -> list[tuple[bytes, byt
 
 
 def _open(path: Path) -> lmdb.Environment:
-    return lmdb.open(str(path), map_size=_map_size(path), max_readers=1024, mode=0o600)
+    """A file that exists keeps its layout."""
+    is_new = not (path / DATA).exists() or (path / DATA).stat().st_size == 0
+    layout: dict[str, Any] = {"lib_version": LAYOUT} if is_new else {}
+    return lmdb.open(str(path), map_size=_map_size(path), max_readers=1024, mode=0o600, **layout)
 
 
 def _map_size(path: Path) -> int:

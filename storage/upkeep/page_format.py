@@ -63,7 +63,7 @@ class Node(NamedTuple):
 
 
 def is_lmdb_1(head: bytes) -> bool:
-    """Whether the file has LMDB 1.0's layout, which `LMDB_DEFAULT_LIB_VERSION` can ask for."""
+    """Whether the file has LMDB 1.0's layout, which the first release could be asked for."""
     return head.startswith(_MAGIC, _LMDB_1_HEADER_SIZE)
 
 
@@ -149,6 +149,8 @@ def free_pages(value: bytes) -> list[int]:
     if not value or len(value) % NUMBER.size:
         raise Malformed("A list of free pages has a wrong size.")
     count, *numbers = memoryview(value).cast("Q").tolist()
+    if count == 0:  # LMDB reserves room for a list, and may then need none of it.
+        return []
     if count != len(numbers) or numbers != sorted(numbers, reverse=True):
         raise Malformed("A list of free pages is garbled.")
     return numbers

@@ -7,7 +7,7 @@ keys with its parent's, cannot say what a page held, and faults a value that has
 import operator
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -24,6 +24,7 @@ UNUSED = 0  # Nothing leads to it.
 
 MAX_UNWRITTEN = 1 << 20  # Free pages past the file's end, which LMDB need never have written.
 RESTORE = "Restore a backup into a new data directory."
+SALVAGE = "To save what can be read, stop the service, and run `folkmoot backup --damaged PATH`."
 _ROOTS = "the roots of a commit"
 _FREE_LIST = "a part of the list of free pages"
 
@@ -39,6 +40,14 @@ class DamagedPage(NamedTuple):
         parent = "" if self.parent is None else f", and page {self.parent} points to it"
         place = f"It is at byte {self.offset} of {DATA}{parent}."
         return f"{self.fault} {place} It held {self.held}."
+
+
+class Entry(NamedTuple):
+    """A record in a sound page, and where in the file its value is."""
+
+    key: bytes
+    offset: int
+    size: int
 
 
 class _Place(NamedTuple):
@@ -93,19 +102,24 @@ class PageWalk:
         if meta := self.newest_meta():
             self._walk_commit(meta)
 
-    def newest_meta(self) -> layout.Meta | None:
-        """Check both meta pages. Return the newer, unless there is no going on from it."""
-        if layout.is_lmdb_1(self._head):
-            return None
+    def sound_metas(self) -> list[layout.Meta]:
+        """Check each meta page by itself. Return those that pass, the older first."""
         metas: list[layout.Meta] = []
         for number in range(META_PAGES):
             try:
                 metas.append(layout.meta(self._head, self.page_size, number))
             except Malformed as error:
                 self._report(number, str(error), _ROOTS)
+        return sorted(metas, key=lambda meta: meta.commit)
+
+    def newest_meta(self) -> layout.Meta | None:
+        """Check both meta pages. Return the newer, unless there is no going on from it."""
+        if layout.is_lmdb_1(self._head):
+            return None
+        metas = self.sound_metas()
         if self.damage:
             return None
-        older, newer = sorted(metas, key=lambda meta: meta.commit)
+        older, newer = metas
         if newer.commit and (newer.commit != older.commit + 1 or newer.commit % 2 != newer.page):
             for meta in metas:
                 fault = f"Its commit, number {meta.commit}, does not fit the other meta page's."
@@ -118,10 +132,14 @@ class PageWalk:
             return None
         return newer
 
+    def entries(self, meta: layout.Meta) -> Iterator[Entry]:
+        """Instead of `run`, yield in key order what can be reached of one commit's records."""
+        self.uses = bytearray(os.fstat(self._file).st_size // self.page_size + MAX_UNWRITTEN)
+        return self._walk(_root_of_records(meta))
+
     def _walk_commit(self, meta: layout.Meta) -> None:
         self.uses = bytearray(meta.last_page + 1)
         self.uses[:META_PAGES] = [META] * META_PAGES
-        records = _Place(meta.records.root, meta.page, meta.records.depth, is_free_list=False)
         free_list = _Place(
             meta.free_list.root,
             meta.page,
@@ -129,9 +147,8 @@ class PageWalk:
             is_free_list=True,
             high=meta.commit.to_bytes(8, "big") + b"\0",  # Its keys are the numbers of commits.
         )
-        for root in (records, free_list):
-            if root.height:
-                self._walk(root)
+        for root in (_root_of_records(meta), free_list):
+            self._entries += sum(1 for _ in self._walk(root))
         for numbers, kind, culprit in self._claims:
             if not self._claim(numbers, kind):
                 self.damage.append(culprit)
@@ -149,7 +166,9 @@ class PageWalk:
         ):
             self._report(meta.page, "Its totals are not those of the trees.", _ROOTS)
 
-    def _walk(self, place: _Place) -> None:
+    def _walk(self, place: _Place) -> Iterator[Entry]:
+        if not place.height:  # The tree is empty.
+            return
         kind = LEAF if place.height == 1 else BRANCH
         try:
             page = self._read_page(place.number, kind)
@@ -161,26 +180,28 @@ class PageWalk:
             self._report(place.number, str(error), place.held, place.parent)
             return
         if kind == LEAF:
-            self._check_values(place, page, nodes)
+            yield from self._check_values(place, page, nodes)
             return
         for node, low, high in zip(nodes, [place.low, *keys], [*keys, place.high], strict=True):
             assert node.page is not None
             height = place.height - 1
-            self._walk(_Place(node.page, place.number, height, place.is_free_list, low, high))
+            child = _Place(node.page, place.number, height, place.is_free_list, low, high)
+            yield from self._walk(child)
 
-    def _check_values(self, leaf: _Place, page: bytes, nodes: list[Node]) -> None:
-        self._entries += len(nodes)
+    def _check_values(self, leaf: _Place, page: bytes, nodes: list[Node]) -> Iterator[Entry]:
         for node in nodes:
             if node.page is not None:
-                self._check_overflow(leaf, node, node.page)
-            elif leaf.is_free_list:
+                yield from self._check_overflow(leaf, node, node.page)
+                continue
+            offset = leaf.number * self.page_size + node.start
+            if leaf.is_free_list:
                 value = page[node.start : node.start + node.size]
                 self._check_free_pages(value, leaf.number, leaf.parent)
             elif node.key in self._wanted:
-                offset = leaf.number * self.page_size + node.start
                 self.places[node.key] = f"It is in page {leaf.number}, at byte {offset} of {DATA}."
+            yield Entry(node.key, offset, node.size)
 
-    def _check_overflow(self, leaf: _Place, node: Node, first: int) -> None:
+    def _check_overflow(self, leaf: _Place, node: Node, first: int) -> Iterator[Entry]:
         held = _FREE_LIST if leaf.is_free_list else _name(node.key)
         offset = first * self.page_size
         last = first + (HEADER.size + node.size - 1) // self.page_size
@@ -205,6 +226,7 @@ class PageWalk:
             pages = f"pages {first} to {last}" if last > first else f"page {first}"
             place = f"It is in {pages}, at byte {offset} of {DATA}"
             self.places[node.key] = f"{place}, and page {leaf.number} points to it."
+        yield Entry(node.key, offset + HEADER.size, node.size)
 
     def _check_free_pages(self, value: bytes, number: int, parent: int) -> None:
         try:
@@ -240,6 +262,10 @@ class PageWalk:
 
     def _report(self, number: int, fault: str, held: str, parent: int | None = None) -> None:
         self.damage.append(DamagedPage(number, number * self.page_size, fault, held, parent))
+
+
+def _root_of_records(meta: layout.Meta) -> _Place:
+    return _Place(meta.records.root, meta.page, meta.records.depth, is_free_list=False)
 
 
 def _keys_in_order(nodes: list[Node], place: _Place) -> list[bytes]:
@@ -292,4 +318,4 @@ def refuse_damage(folder: Path, damage: list[DamagedPage]) -> None:
     if damage:
         first = damage[0]
         message = f"The store in {folder} is damaged, first at page {first.number}: {first}"
-        raise DamagedStore(message, f"`folkmoot check` names all the damage. {RESTORE}")
+        raise DamagedStore(message, f"`folkmoot check` names all the damage. {RESTORE} {SALVAGE}")

@@ -1,6 +1,10 @@
 """The check of the database's pages: it finds damage, and finds none in a sound store."""
 
+import os
 import random
+import struct
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -8,8 +12,9 @@ import lmdb
 import pytest
 from folkmoot.storage.db.store import Store
 from folkmoot.storage.errors import DamagedStore
-from folkmoot.storage.upkeep import pages
+from folkmoot.storage.upkeep import page_format, pages
 from folkmoot.storage.upkeep.page_format import LEAF
+from folkmoot.storage.upkeep.salvage import salvage
 from support.damaging import HARMS, KINDS, Specimen, contents
 
 
@@ -105,3 +110,56 @@ def test_a_file_of_lmdb_1_is_not_taken_for_a_damaged_one(tmp_path):
     lmdb.open(str(tmp_path), lib_version=1).close()
     with closing(Store(tmp_path)) as store:
         assert pages.walk(store).damage == []
+
+
+def test_a_new_store_and_a_copy_have_the_layout_that_is_checked_whatever_lmdb_prefers(tmp_path):
+    program = """import pathlib
+from folkmoot.storage.db.database import Database
+pathlib.Path("copy").mkdir()
+Database(pathlib.Path("new")).copy(pathlib.Path("copy"))"""
+    env = os.environ | {"LMDB_DEFAULT_LIB_VERSION": "1"}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=env, check=True)
+    for name in ("new", "copy"):
+        assert not page_format.is_lmdb_1((tmp_path / name / "data.mdb").read_bytes())
+
+
+def test_room_that_lmdb_reserved_for_free_pages_and_did_not_need_is_no_damage():
+    assert page_format.free_pages(struct.pack("=3Q", 0, 7, 99)) == []
+    with pytest.raises(page_format.Malformed):
+        page_format.free_pages(struct.pack("=3Q", 1, 99, 7))
+
+
+def test_salvage_keeps_every_record_outside_the_damage_or_says_what_it_lost(specimen, tmp_path):
+    keys = {key for key, _, _ in specimen.contents}
+    for seed in range(len(HARMS) * len(KINDS)):
+        damaged = specimen.damaged(seed)
+        (tmp_path / "data.mdb").write_bytes(damaged.data)
+        if not pages.damage_at_rest(tmp_path):
+            continue
+        (copy := tmp_path / str(seed)).mkdir()
+        try:
+            losses = salvage(tmp_path, copy)
+        except DamagedStore:
+            assert damaged.harm == "cut" or damaged.hit == {0, 1}, seed
+            continue
+        assert pages.damage_at_rest(copy) == [], seed
+        saved = contents(copy)
+        assert losses or saved == specimen.contents, seed
+        if damaged.harm in ("zeros", "noise") and damaged.kind != "branch":
+            assert len(keys - {key for key, _, _ in saved}) < 100 < len(saved), seed
+        if damaged.kind == "free list" and len(damaged.hit) == 1:
+            assert not losses, seed
+
+
+def test_salvage_takes_the_commit_before_when_the_last_ones_root_is_lost(store, tmp_path):
+    churn(store, random.Random(0), most=1000)
+    with store.read() as txn:
+        before = list(txn.cursor())
+    with store.write() as txn:
+        txn.put(b"last", b"")
+    with (store.path / "data.mdb").open("r+b") as file:
+        walk = pages.PageWalk(file)
+        file.seek(walk.newest_meta().records.root * walk.page_size)
+        file.write(bytes(walk.page_size))
+    assert "last commit" in salvage(store.path, tmp_path)[0]
+    assert [(key, value) for key, value, _ in contents(tmp_path)] == before

@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import threading
 import time
 import tracemalloc
@@ -23,7 +24,7 @@ from folkmoot.runtime.operations.admin.upkeep import inspect
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.snapshots import SNAPSHOTS
 from folkmoot.storage.db import uses
-from folkmoot.storage.db.database import Table
+from folkmoot.storage.db.database import Table, raw
 from folkmoot.storage.db.store import Store
 from folkmoot.storage.upkeep import garbage, pages
 from folkmoot.storage.upkeep.garbage import addresses, sweep
@@ -157,7 +158,43 @@ def test_a_zeroed_page_is_named_beside_a_service_which_lives_on(fm, run):
 
     shutil.copy(fm.home / "store/data.mdb", backup / "store")
     fm.env["FOLKMOOT_HOME"] = str(fm.folder / "new")
-    assert f"page {page}:" in fm.error("restore", backup, "--damaged")
+    assert f"page {page}:" in fm.error("restore", backup)
+    (loss,) = fm("restore", backup, "--damaged")["losses"]
+    assert loss.startswith(f"page {page}:") and fm("check")["ok"]
+
+
+def test_after_lmdb_aborts_the_page_is_named_and_the_rest_can_be_saved(fm, run):
+    with closing(Store(fm.home / "store")) as store:
+        with store.read() as txn:
+            keys = [key for key, _ in raw(txn, b"audit:")]
+        middle = keys[len(keys) // 2]
+        page = int(re.search(r"page (\d+)", pages.walk(store, {middle}).places[middle])[1])
+    with (fm.home / "store/data.mdb").open("r+b") as file:
+        os.pwrite(file.fileno(), bytes(mmap.PAGESIZE), page * mmap.PAGESIZE)
+    fm.damaged = True
+    service = Service(fm)
+    service.process.send_signal(signal.SIGABRT)  # As LMDB raises it.
+    assert service.process.wait() == -signal.SIGABRT
+    for command in ("status", "serve"):
+        assert f"page {page}:" in fm.error(command)
+
+    assert "own data directory" in fm.error("backup", fm.home / "copy", "--damaged")
+    (loss,) = fm("backup", backup := fm.folder / "copy", "--damaged")["losses"]
+    assert loss.startswith(f"page {page}:")
+    fm.env["FOLKMOOT_HOME"] = str(fm.folder / "new")
+    assert f"page {page}:" in fm.error("restore", backup)
+    assert fm("restore", backup, "--damaged")["losses"] == [loss]
+    fm("meeting", "decide", run["meeting"], "accept", "--target", "b1")
+    fm("apply", run["run"])
+
+
+def test_a_crash_with_sound_pages_is_logged_and_stops_nothing(fm):
+    service = Service(fm)
+    service.process.send_signal(signal.SIGABRT)
+    service.process.wait()
+    fm("status")
+    assert "Fatal Python error: Aborted" in (fm.home / "folkmoot.log").read_text()
+    assert not (fm.home / "crash.log").exists()
 
 
 def test_check_names_a_record_without_which_the_runtime_cannot_start(fm, run):
@@ -166,6 +203,7 @@ def test_check_names_a_record_without_which_the_runtime_cannot_start(fm, run):
     fm.damaged = True
     damage = fm("check", status=1)["damage"][0]
     assert damage["what"] == "actor desk" and "It is in page " in damage["why"]
+    assert fm("backup", fm.folder / "copy", "--damaged")["losses"] == []
 
 
 def test_gc_frees_and_compacts_and_the_run_can_still_be_revived(fm, run):

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import msgspec
 from rich.filesize import decimal
+from rich.text import Text
 
 from ....storage.content import search
 from ....storage.db.database import holds_store
@@ -18,7 +19,9 @@ from ....storage.upkeep import pages
 from ...connection.local import take_lock
 from ...home import backups
 from ...home.leftovers import Leftover, Leftovers
+from ...launch.folders import user_folder
 from ...operations.admin.upkeep import (
+    BackedUp,
     BackUp,
     Checked,
     CheckStore,
@@ -115,7 +118,11 @@ def _conclusion(checked: Checked) -> list[str]:
     faults = f"{counted(checked.damaged, 'fault')} found"
     remedy = f"{pages.RESTORE} Move this one aside, and run: folkmoot restore PATH"
     if checked.pages_damaged:
-        return [f"{faults} in the store's pages, so no object or record was read.", remedy]
+        return [
+            f"{faults} in the store's pages, so no object or record was read.",
+            remedy,
+            pages.SALVAGE,
+        ]
     finding = "Nothing is damaged." if checked.ok else f"{faults}."
     lines = [
         f"Checked {_count_contents(checked)}. {finding}",
@@ -149,28 +156,45 @@ def gc(terminal: Terminal, secrets: bool) -> None:
 
 @click.command()
 @click.argument("path")
-@click.option("--damaged", is_flag=True, help="Copy it even if objects or records fail the check.")
+@click.option("--damaged", is_flag=True, help="Copy what can be read, even if it fails the check.")
 @command
 def backup(terminal: Terminal, path: str, damaged: bool) -> None:
     """Check the data directory, and copy it into the new folder PATH. A service can go on."""
-    _require_sound_pages(terminal)
+    _require_store(terminal)
     target = path if terminal.on_another_machine else terminal.local_path(path)
-    copy = terminal.call(BackUp(target, damaged))
-    terminal.result(copy, plain(f"Backed up to {copy.path}."))
+    home = terminal.link.home
+    lock = take_lock(home) if damaged and not terminal.remote else None
+    if lock is None:
+        _require_sound_pages(terminal)
+        copy = terminal.call(BackUp(target, damaged))
+    else:  # The damage may keep the runtime from starting.
+        try:
+            folder = user_folder(home, target, must_exist=False)
+            copy = BackedUp(str(folder), backups.back_up_damaged(home, folder))
+        finally:
+            os.close(lock)
+    terminal.result(copy, *_lines_of(copy.losses), plain(f"Backed up to {copy.path}."))
+
+
+def _lines_of(losses: list[str]) -> list[Text]:
+    return [plain(line, "red") for line in ("These could not be read:", *losses)] if losses else []
 
 
 @click.command()
 @click.argument("path")
 @click.option(
-    "--damaged", is_flag=True, help="Restore it even if objects or records fail the check."
+    "--damaged", is_flag=True, help="Restore what can be read, even if it fails the check."
 )
 @command
 def restore(terminal: Terminal, path: str, damaged: bool) -> None:
     """Make the data directory, which must be new or empty, from the backup in PATH."""
     home = terminal.link.home
-    with backups.restoring(Path(os.path.abspath(os.path.expanduser(path))), home) as store:
+    source = Path(os.path.abspath(os.path.expanduser(path)))
+    with backups.restoring(source, home, damaged=damaged) as (store, losses):
         checked = inspect(store)
         if not damaged:
-            hint = "Nothing was restored. Use another backup, or pass --damaged."
-            checked.require_sound("The backup", hint)
-    terminal.result({"home": str(home)}, plain(f"Restored {_count_contents(checked)} into {home}."))
+            checked.require_sound("The backup", backups.NOT_RESTORED)
+    lines = [*_lines_of(losses), plain(f"Restored {_count_contents(checked)} into {home}.")]
+    if not checked.ok:
+        lines.append(plain(f"`folkmoot check` names {counted(checked.damaged, 'fault')} in them."))
+    terminal.result({"home": str(home), "losses": losses, "damaged": checked.damaged}, *lines)

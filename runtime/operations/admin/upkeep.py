@@ -124,6 +124,7 @@ class CollectGarbage(Operation[Collected], frozen=True):
 
 class BackedUp(msgspec.Struct, frozen=True):
     path: str
+    losses: list[str] = []  # What damaged pages held. Only `backup --damaged` copies past those.
 
 
 class BackUp(Operation[BackedUp], frozen=True):
@@ -138,8 +139,9 @@ class BackUp(Operation[BackedUp], frozen=True):
         target = caller.folder(self.path, must_exist=False)
         with _upkeep:
             if not caller.already_committed:
-                with backups.backing_up(caller.store, caller.runtime.home, target):
+                with backups.backing_up(caller.runtime.home, target) as folder:
                     self._check(caller.store)
+                    caller.store.copy(folder)
                 event = Announce("store.backed_up", str(target))
                 caller.kernel.submit(caller.me, [event], caller.key)
         return BackedUp(str(target))
@@ -149,6 +151,6 @@ class BackUp(Operation[BackedUp], frozen=True):
         checked = inspect(store)
         hint = "No backup was made. Keep your earlier ones, and see `folkmoot check`."
         if checked.pages_damaged:
-            checked.require_sound("The store", hint)
+            checked.require_sound("The store", f"{hint} {pages.SALVAGE}")
         if not self.damaged:
             checked.require_sound("The store", f"{hint} To copy it all the same, pass --damaged.")
