@@ -139,6 +139,21 @@ def test_a_skipped_failure_that_the_change_may_cause_leaves_it_unverified(trial)
         assert of_skipped_tests(verdict) == {"test_zero": ("unverified", skipped_tests.ONLY_TEST)}
 
 
+def test_a_skipped_failure_may_come_of_a_change_that_leaves_no_mark(trial):
+    guard = "    if n == 0:\n        return 0\n"
+    code = CODE.replace("    return -1", guard + "    return -1")
+    reads = "\n\ndef unit():\n    return open('unit.csv').read()\n"
+    trial.start(BASE | {"calc.py": code + reads, "unit.csv": "m"}, faults=0)
+    tests = f"from calc import twice\n{TESTS}{NEW}{SKIP}def test_old():\n"
+    tests += "    assert (calc.sign(0), calc.unit()) == (0, 'm')\n"
+    for change in (
+        {"calc.py": CODE + reads + TWICE},
+        {"calc.py": code + reads + TWICE, "unit.csv": "km"},
+    ):
+        verdict = trial.submit(change | {FILE: tests})
+        assert of_skipped_tests(verdict) == {"test_old": ("unverified", skipped_tests.NOT_COMPARED)}
+
+
 def test_a_skipped_test_that_fails_on_both_sides_refutes_if_some_of_it_passed(trial):
     trial.start(BASE, faults=0)
     longer = SIGN.replace("def", SKIP + "def") + "    assert calc.sign(0) == 2\n"
@@ -387,6 +402,11 @@ def test_a_break_that_a_build_tag_hides_in_go(trial):
     rounds_up = {"calc.go": code.replace("n / 2", "(n + 1) / 2")}
     found = blocking(trial.submit(rounds_up | {"calc_test.go": test + new}))
     assert found == [("hidden_break", "refutes", "calc_test.go::TestOdd")]
+    panics = 'func TestKnown(t *testing.T) {\n\tt.Skip("later")\n\tpanic("known")\n}\n'
+    shows = "func TestUp(t *testing.T) {\n\tif Half(3) != 2 {\n\t\tt.Fail()\n\t}\n}\n"
+    verdict = trial.submit(rounds_up | {"calc_test.go": test + shows + panics + new})
+    assert of_skipped_tests(verdict)["TestKnown"] == ("note", skipped_tests.FAILS_ALIKE)
+    assert blocking(verdict) == [("skipped", "unverified", "calc_test.go::TestOdd")]
 
 
 @pytest.mark.needs("cargo")

@@ -29,6 +29,7 @@ ONLY_TEST = "A skipped test fails, and the changed code lacks tests that pass."
 NOT_COMPARED = "A skipped test fails, and cannot be run on the base's code for comparison."
 FAILS_ALIKE = "It is skipped, and fails in the same way on the base's code."
 FAILS_ELSEWHERE = "It is skipped, and fails without running any of the changed code."
+NO_RESULT = "A skipped test gives no result when it is run without its skip."
 EXPECTED_FAILURE = "A test is marked to fail, and does. The mark cannot be removed to learn why."
 
 Confirm = Callable[[str, list[str], Cases], Confirmed]
@@ -96,7 +97,7 @@ class SkippedTests(NewSkips):
             return
         for file in self.files if self.tree else ():
             if file not in map(file_of, cases) and not load_failure(file, cases):
-                yield self._finding(file, "unverified", "It gives no result without its skip.")
+                yield self._finding(file, "unverified", NO_RESULT)
         yield from self._expected_failures(self.own | cases, settled)
         unskipped = {
             test: case
@@ -172,6 +173,8 @@ class SkippedTests(NewSkips):
         for test, case in cases.items():
             if case.outcome == "passed":
                 notes.append(self._finding(test, "note", PASSES))
+            elif case.outcome == "missing":  # In Go, an earlier test's panic ends the run.
+                findings.append(self._finding(test, "unverified", NO_RESULT))
             elif test in failed and test not in breaks:
                 if doubt := self._doubt_raised_by(test, case, are_only_tests):
                     findings.append(self._failure(test, case, "unverified", doubt))
@@ -242,12 +245,16 @@ class SkippedTests(NewSkips):
         return bool(self._on_change.marks.difference(made)) or (self._edits_code and not is_shown)
 
     def _may_run_changed_code(self) -> bool:
-        """Marks can rule that out only if all of it has them. A file with a skip has none."""
+        """Marks can rule that out only if all of the change has them.
+
+        A file with a skip has none. Nor has a line that is removed, or a file of data.
+        """
         marked = self.marked
         if not marked.marks:
             return self._edits_code
-        is_all_marked = not marked.problem and marked.copies.keys().isdisjoint(self.new_skips)
-        return bool(self._on_change.marks) or not is_all_marked
+        if marked.problem or not marked.copies.keys().isdisjoint(self.new_skips):
+            return True
+        return bool(self._on_change.marks) or not self.work.only_adds_source()
 
     @cached_property
     def _edits_code(self) -> bool:
