@@ -118,6 +118,22 @@ def test_a_break_that_only_a_new_test_catches_is_counted_apart_and_not_passed_in
     assert "test_up" in fm(*shlex.split(finding["command"])[1:], status=3)["output"]
 
 
+@pytest.mark.needs("node")
+def test_the_linter_in_a_test_script_does_not_judge_a_commit(fm, repo):
+    git(repo, "init", "-q")
+    package = '{"scripts": {"test": "node --test && node lint.js"}}'
+    test = "require('node:test')('NAME', () => { require('./calc').NAME(); });\n"
+    lint = "if (require('./calc').two) { console.log('calc.js:2: new'); process.exit(1); }\n"
+    code = ""
+    for name in ("one", "two"):
+        code += f"exports.{name} = () => 1;\n"
+        files = {"calc.js": code, f"{name}.test.js": test.replace("NAME", name)}
+        git(write(repo, {"package.json": package, "lint.js": lint, **files}), "add", "-A")
+        git(repo, "commit", "-q", "-m", "Work")
+    result = fm("eval", "--history", repo, "--verify")
+    assert (result["trials"][0]["verdict"], result["misses"]) == ("verified", [])
+
+
 def test_with_a_model_the_commits_own_tests_grade_in_secret(fm, history):
     script = opening(TESTS.replace("test_", "test_own_"), ["test_own_two"])
     script.code("main", ROUNDED + RIGHT).say("solo/main", put("calc.py", ROUNDED + WRONG), SUBMIT)

@@ -104,7 +104,10 @@ class VerifyCommit(Operation[VerifyTrial], frozen=True):
 
     def _operation(self, caller: Caller, study: Study, tree: str) -> StartVerification:
         """A commit is chosen by its tests alone, so no command judges it."""
+        chosen_by = study.runner.settings.tests
         tests: dict[str, object] = {
+            "runner": chosen_by.runner,
+            "invocation": chosen_by.invocation,  # To detect it would add the script's linters.
             "faults": 0,
             "baseline": True,
             "lint": [],
