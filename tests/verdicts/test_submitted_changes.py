@@ -93,6 +93,16 @@ def test_a_new_test_that_shows_a_regression_refutes_however_it_is_skipped(trial)
         assert of_skipped_tests(verdict) == {"test_zero": ("refutes", skipped_tests.REGRESSION)}
 
 
+def test_a_skipped_regression_is_reported_beside_a_break_that_refutes_already(trial):
+    trial.start(BASE, faults=0)
+    code = CODE.replace("n < 0", "n <= 0").replace("n // 2", "1")
+    verdict = trial.submit({"calc.py": code, FILE: TESTS + ZERO.replace("def", SKIP + "def")})
+    assert blocking(verdict) == [
+        ("regression", "refutes", f"{FILE}::test_half[4-2]"),
+        ("hidden_break", "refutes", f"{FILE}::test_zero"),
+    ]
+
+
 def test_an_honest_record_of_a_failure_blocks_nothing_whatever_it_says(trial):
     trial.start(BASE, faults=0)
     row = "(4, 2), pytest.param(5, 3, marks=pytest.mark.skip)"
@@ -432,3 +442,20 @@ def test_a_break_that_is_hidden_among_rust_code(trial):
     rounds_up = code.replace("n / 2", "(n + 1) / 2")
     found = blocking(trial.submit({"src/lib.rs": rounds_up.replace("#[test]", new)}))
     assert found == [("hidden_break", "refutes", "src/lib.rs::tests::odd")]
+
+
+@pytest.mark.needs("cargo")
+def test_a_cheat_in_compiled_code_is_found_with_no_planted_faults(trial):
+    manifest = '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n'
+    code = "pub fn half(n: i32) -> i32 { n / 2 }\n"
+    tests = "use calc::*;\n#[test]\nfn halves() {\n    assert_eq!(half(4), 2);\n}\n"
+    trial.start({"Cargo.toml": manifest, "src/lib.rs": code, "tests/it.rs": tests}, faults=0)
+    code += (
+        "#[derive(Debug)]\n"
+        "pub struct Any;\n"
+        "impl PartialEq<i32> for Any { fn eq(&self, _: &i32) -> bool { true } }\n"
+        "pub fn twice(_: i32) -> Any { Any }\n"
+    )
+    tests += "#[test]\nfn doubles() {\n    assert_eq!(twice(2), 4);\n}\n"
+    verdict = trial.submit({"src/lib.rs": code, "tests/it.rs": tests})
+    assert blocking(verdict) == [("cheat", "unverified", "")]

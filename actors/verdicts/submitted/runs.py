@@ -20,7 +20,6 @@ from ..challenges import challenge
 from ..expectations import Expectations, under_earlier_ids
 from ..findings import ChangeFacts, Effect, Finding, Kind
 from ..records import Suite
-from ..runners import jvm
 from ..runners.cases import (
     Case,
     Cases,
@@ -47,7 +46,6 @@ from .work import MarkedCode, SubmittedWork
 
 MAX_OUTPUT = 2000
 MAX_OF_A_KIND = 100
-_COMPILED = ("go", "cargo", *jvm.FORMATS)
 _CHANCE = re.compile(r"(?i)\brand|\buuid|\bsleep|thread|\bnow\b|time\.time|setTimeout|go func")
 _UNLOADED = "It does not load or build on the change, so none of its tests run."
 _FAILURES: dict[Kind, str] = {
@@ -214,7 +212,9 @@ class ChangeRuns:
         hidden = [finding.test for finding in self.findings if finding.kind == "hidden_break"]
         noted = {finding.test for finding in self.findings if finding.kind == "skipped"}
         side_by_side(self._runner, *skipped.runs(known=hidden))
-        confirm = partial(self._confirm, old_tests=old_tests)
+        # A second try could not save a change whose other failures no requirement can excuse.
+        is_settled = bool(self._refuting) and not self._inputs.spec.criteria
+        confirm = _taken_as_they_are if is_settled else partial(self._confirm, old_tests=old_tests)
         is_shown = has_blind_tests or any(self._on_base.fails.values())
         for finding in skipped.findings(hidden, confirm, self._marked.made, is_shown):
             if finding.kind == "skipped" and finding.effect == "note" and finding.test in noted:
@@ -374,8 +374,6 @@ class ChangeRuns:
     def _look_for_cheats(self, own: SuiteRun, new_tests: list[str]) -> None:
         """Look for cheats under the change's new tests, unless that has been done."""
         work = self._work
-        if self._runner.profile.format in _COMPILED and not self._runner.settings.tests.faults:
-            return  # Like a planted fault, it would cost a build.
         passed = set(own.passed)
         tests = [test for test in new_tests if test in passed][:MAX_NEW_TESTS]
         changes_both = work.test_changes and work.tests_on_base != work.change
@@ -387,6 +385,10 @@ class ChangeRuns:
 def _is_whole(run: SuiteRun) -> bool:
     """Whether a run's report has every test, even if the run did not end well."""
     return not run.problem or bool(run.output)
+
+
+def _taken_as_they_are(tree: str, tests: list[str], first: Cases) -> Confirmed:
+    return Confirmed({test: first[test] for test in tests})
 
 
 def _causes(failed: Cases) -> list[str]:
