@@ -214,12 +214,14 @@ class _Codecs(threading.local):
         self.decompressor = zstandard.ZstdDecompressor()
 
     def compress(self, objects: list[bytes]) -> list[bytes]:
-        """Return a frame for each object. Other threads have the interpreter for the whole call."""
-        if len(objects) == 1:  # The call for many is slower then, and refuses a lone empty one.
-            # A copy, since zstandard's result keeps all the room that it might have needed.
-            return [bytes(memoryview(self.compressor.compress(objects[0])))]
-        frames = self.compressor.multi_compress_to_buffer([*objects])
-        return [frames[index].tobytes() for index in range(len(objects))]
+        """Return a frame for each object."""
+        # A zstandard that is linked to the system's library, as conda-forge's is, lacks this call.
+        # For one object the call is slower, and it refuses a lone empty one.
+        if len(objects) > 1 and "multi_compress_to_buffer" in zstandard.backend_features:
+            frames = self.compressor.multi_compress_to_buffer([*objects])
+            return [frames[index].tobytes() for index in range(len(objects))]
+        # Copies, since zstandard's result keeps all the room that it might have needed.
+        return [bytes(memoryview(self.compressor.compress(data))) for data in objects]
 
 
 def _key(address: str) -> bytes:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+import zstandard
 from folkmoot.storage.content import contexts, trees
 from folkmoot.storage.content.contexts import ChatMessage
 from folkmoot.storage.db import bulk
@@ -165,6 +166,18 @@ def test_an_object_that_waits_in_a_bulk_is_committed_with_one_that_depends_on_it
         store.flush()
         assert committed(store, address) == data
         assert committed(store, waiting) == COLLIDING[0]
+
+
+def test_a_scan_works_with_a_zstandard_that_is_linked_to_the_systems_library(
+    tmp_path, repo, monkeypatch, store
+):
+    """Such a build, like conda-forge's, cannot compress many objects in one call."""
+    monkeypatch.setattr(zstandard, "backend_features", {"buffer_types"})
+    compress = zstandard.ZstdCompressor().compress
+    monkeypatch.setattr(zstandard, "ZstdCompressor", lambda **_: SimpleNamespace(compress=compress))
+    write(repo, {f"{n}": "x" * n for n in range(250)})
+    checkout(store, scan(store, repo).tree, tmp_path / "out")
+    assert picture(tmp_path / "out") == picture(repo)
 
 
 def test_long_work_pauses_for_the_writes_of_others_and_not_for_its_own(store, monkeypatch):
