@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 import xxhash
 
@@ -133,11 +133,6 @@ class Checker(ExitStack):
     def rules(self) -> "Rules":
         """Return the outer rules alone, to which `Rules.within` adds each folder's."""
         return Rules(self, key=xxhash.xxh3_64_intdigest(repr(self._outer).encode()))
-
-    def with_index_read(self) -> Self:
-        """Read what git tracks now, and not with the first question about it."""
-        self.tracks(b"")
-        return self
 
     def tracks(self, path: bytes) -> bool:
         """Whether git tracks `path`, or anything in it."""

@@ -4,7 +4,6 @@ import os
 import stat
 import time
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,12 +19,11 @@ from ..text import path_text
 from . import git, secret_files
 from .ignore import NO_RULES, Checker, OuterRules, Rules, outer_rules
 from .lookahead import Folder, Lookahead, Names, check_file_count
-from .statcache import UNSEEN, Seen, Stamp, has_more_names, if_reliable, stamp, unchanged_folders
+from .statcache import UNSEEN, Seen, Stamp, if_reliable, stamp
 
 MAX_FILE = 256 << 20
 MAX_DEPTH = 100
 PAGE = 4096
-MANY_NAMES = 1000  # With more, it pays to ask git while their stamps are compared.
 NOTHING = frozenset[bytes]().__contains__
 SECRET = "it may hold a secret. To let it in, `git add` it, or put !{name} in .gitignore"
 
@@ -101,20 +99,8 @@ def scan(
         raise Error(f"{root} is Folkmoot's own data directory.", "Name another folder.")
     with store.timed("snapshot"), Bulk(store) as bulk:
         walk = _Walk(store, bulk, bytes(root) + b"/", parent, ask_git, also_ignore, home_status)
-
-        def make_checker() -> Checker:
-            rules = outer_rules(root) if ask_git else outer
-            return Checker(walk.root, b"", rules, in_place=ask_git)
-
-        if ask_git and has_more_names(seen, MANY_NAMES):
-            with ThreadPoolExecutor(1, "git") as thread:
-                asking = thread.submit(lambda: make_checker().with_index_read())
-                walk.find_unchanged(seen)
-            checker = asking.result()
-        else:
-            walk.find_unchanged(seen)
-            checker = make_checker()
-        with checker:
+        outer = outer_rules(root) if ask_git else outer
+        with Checker(walk.root, b"", outer, in_place=ask_git) as checker:
             return walk.run(seen, checker.rules())
 
 
@@ -156,11 +142,7 @@ class _Walk:
         self.began = time.time_ns()
         self.result = Scan()
         self.lookahead = Lookahead(root, self._parent_listing, self._may_enter)
-        self.unchanged: dict[bytes, int] = {}  # Folders, and how many files each holds.
         self.listings: dict[bytes, Listing] = {}  # Of `parent`.
-
-    def find_unchanged(self, old: Seen) -> None:
-        self.unchanged = unchanged_folders(self.root, old, self.also_ignore)
 
     def run(self, old: Seen, rules: Rules) -> Scan:
         self.result.seen = self._folder(b"", os.stat(self.root), old, rules, hidden=False)
@@ -242,7 +224,7 @@ class _Walk:
         rules: Rules,
         hidden: bool,
     ) -> dict[bytes, Seen]:
-        """Read each of `names` in the folder `path`."""
+        """Read each of `names` in the folder `path`. An unchanged file costs one `lstat`."""
         prefix = path + b"/" if path else b""
         result = self.result
         after: dict[bytes, Seen] = {}
@@ -256,10 +238,6 @@ class _Walk:
             if is_hidden and not (self._in_parent(child) or rules.checker.tracks(child)):
                 after[name] = UNSEEN
                 result.ignored.append(child)
-                continue
-            if child in self.unchanged and cached.rules == rules.key and not is_hidden:
-                after[name] = cached
-                result.files += self.unchanged[child]
                 continue
             try:
                 status = os.lstat(self.root + child)

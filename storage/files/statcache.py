@@ -1,7 +1,6 @@
 """What was last seen of a directory, so that what is unchanged need not be read again."""
 
 import os
-import stat
 from collections.abc import Callable
 from operator import attrgetter
 
@@ -40,55 +39,3 @@ def if_reliable(file_stamp: Stamp, read_at: int) -> Stamp | None:
     _, _, modified, changed = file_stamp
     tick = TICK_NS if changed % 1_000_000_000 else WHOLE_SECONDS_TICK_NS
     return file_stamp if max(modified, changed) < read_at - tick else None
-
-
-def has_more_names(seen: Seen, limit: int) -> bool:
-    """Whether a folder holds more than `limit` names, at any depth."""
-    count = 0
-    pending = [seen]
-    while pending and count <= limit:
-        names = pending.pop().names or {}
-        count += len(names)
-        pending += names.values()
-    return count > limit
-
-
-def unchanged_folders(
-    root: bytes, seen: Seen, also_ignore: Callable[[bytes], bool]
-) -> dict[bytes, int]:
-    """Find the folders in which, at any depth, every stamp holds and nothing is ignored.
-
-    Return how many files each holds, by its path from `root`, which has a closing slash.
-    Under the same rules, a scan would find in them just what it found before.
-    """
-    unchanged: dict[bytes, int] = {}
-
-    def visit(prefix: bytes, names: dict[bytes, Seen]) -> int | None:
-        """Note the unchanged folders in this one. Return its file count, or None if it changed."""
-        files = 0
-        has_changed = False
-        for name, old in names.items():
-            path = prefix + name
-            if old.entry is None or also_ignore(path):
-                has_changed = True
-                continue
-            try:
-                status = os.lstat(root + path)
-            except OSError:
-                has_changed = True
-                continue
-            if stamp(status) != old.stamp or old.ignored:
-                has_changed = True
-                if old.names and stat.S_ISDIR(status.st_mode):
-                    visit(path + b"/", old.names)
-            elif old.names is None:
-                files += 1
-            elif (files_within := visit(path + b"/", old.names)) is None:
-                has_changed = True
-            else:
-                unchanged[path] = files_within
-                files += files_within
-        return None if has_changed else files
-
-    visit(b"", seen.names or {})
-    return unchanged

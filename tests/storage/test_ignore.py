@@ -137,7 +137,6 @@ def test_what_was_seen_of_a_folder_never_changes_what_a_scan_finds(
 ):
     monkeypatch.setattr(statcache, "TICK_NS", 0)
     dice = random.Random(seed)
-    monkeypatch.setattr("folkmoot.storage.files.scan.MANY_NAMES", dice.choice([0, 1000]))
     write(repo, random_files(dice, 40))
     write(repo, {f"{name}/.gitignore": random_rules(dice) for name in (".", "a", "logs/b")})
     commit(repo)
