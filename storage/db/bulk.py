@@ -10,7 +10,7 @@ from .store import Store
 # A batch is staged at once, and so may ride along with a commit that somebody waits for.
 BATCH_OBJECTS = 100
 BATCH_BYTES = 512 << 10
-WAITING_BATCHES = 8
+WAITING_BATCHES = 8  # With more than this, `put` waits. So memory stays flat.
 # In seconds.
 BRIEF = 0.02  # Work that ends within this time never pauses.
 BUSY = 0.01  # For so long after a write, more is likely to follow from it.

@@ -111,7 +111,7 @@ def test_a_look_keeps_what_git_keeps(store, tmp_path, repo, personal, monkeypatc
 def change_anything(dice, repo, personal):
     """Change a file, a folder, a rule or the index. Files are rewritten in place, times and all."""
     path = dice.choice(sorted(path for path in repo.rglob("*") if ".git" not in path.parts))
-    move = dice.choice(["edit", "edit", "new", "remove", "link", "rules", "outer", "index"])
+    move = dice.choice(["edit", "edit", "new", "remove", "link", "swap", "rules", "outer", "index"])
     if move == "edit":
         before = path.stat()
         path.write_text(dice.choice(["x", "y", "z", KEY]))
@@ -122,6 +122,11 @@ def change_anything(dice, repo, personal):
         remove(bytes(path))
     elif move == "link":
         path.symlink_to(path.rename(repo.with_name(f"moved{dice.random()}")))
+    elif move == "swap":  # Renaming a folder changes no stamp of what it holds.
+        other = dice.choice(sorted(set(path.parent.iterdir()) - {repo / ".git"}))
+        aside = path.rename(repo.with_name(f"moved{dice.random()}"))
+        other.rename(path)
+        aside.rename(other)
     elif move == "rules":
         file = dice.choice([path.with_name(".gitignore"), *sorted(repo.rglob(".gitignore"))])
         file.write_text(random_rules(dice))

@@ -3,7 +3,7 @@ import random
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -178,6 +178,27 @@ def test_a_scan_works_with_a_zstandard_that_is_linked_to_the_systems_library(
     write(repo, {f"{n}": "x" * n for n in range(250)})
     checkout(store, scan(store, repo).tree, tmp_path / "out")
     assert picture(tmp_path / "out") == picture(repo)
+
+
+def test_a_bulk_waits_for_its_thread_when_it_is_a_few_batches_ahead(store, monkeypatch):
+    class Stalled(Future):
+        """Work that is done only when somebody waits for it."""
+
+        def result(self, timeout=None):
+            store.stage(pending.pop(0))
+
+    def submit(stage, batch):
+        pending.append(batch)
+        return Stalled()
+
+    pending = []
+    thread = SimpleNamespace(submit=submit, shutdown=lambda: None)
+    monkeypatch.setattr(bulk, "ThreadPoolExecutor", lambda *_: thread)
+    with Bulk(store) as writer:
+        for n in range(30):
+            writer.put(bytes([n]) * bulk.BATCH_BYTES)
+            assert len(pending) == min(n + 1, bulk.WAITING_BATCHES)
+    assert not pending
 
 
 def test_long_work_pauses_for_the_writes_of_others_and_not_for_its_own(store, monkeypatch):
