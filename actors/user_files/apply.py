@@ -20,13 +20,13 @@ from ...storage.files.partial import NotCheckedOut
 from ...storage.files.user_folders import is_clutter, scan_user_folder
 from ...storage.test_repository import surroundings
 from ...storage.text import path_text
-from ..board.main_line.records import HANDOUTS, Handout, run_handout_key
+from ..board.main_line.records import HANDOUTS, Handout, hand_out, run_handout_key
 from ..runs.outcome.merging import tree_to_deliver
 from ..runs.records import MAIN, RUNS, Run
 from ..settings.run import RunSettings
 from ..verdicts import layout
 from ..verdicts.records import load_suite
-from .requests import Deliver, Delivered
+from .requests import Deliver, Delivered, Form
 from .retesting import test_command
 
 # Files that can run code later, outside any sandbox.
@@ -173,12 +173,18 @@ def deliver(store: Store, home: Path, request: Deliver) -> Delivered:
         run = RUNS.find(txn, request.run, "run")
     result = _carry_out(store, home, request)
     has_left = result.written or request.form == "patch"
-    is_whole = not (request.dry_run or request.tests_only or request.form == "undo")
-    if run.accepted and has_left and is_whole:
+    if run.accepted and has_left and not (request.dry_run or request.tests_only):
         # The store may be full, and `apply` must work all the same.
         with suppress(Error), store.write() as txn:
-            HANDOUTS.put(txn, run_handout_key(run.id, run.accepted.snapshot), Handout())
+            _record_handout(txn, run_handout_key(run.id, run.accepted.snapshot), request.form)
     return result
+
+
+def _record_handout(txn: Txn, key: str, form: Form) -> None:
+    if form != "undo":
+        hand_out(txn, key, Handout(only_to_folder=form in ("files", "markers")))
+    elif (handout := HANDOUTS.get(txn, key)) and handout.only_to_folder:
+        HANDOUTS.delete(txn, key)
 
 
 def _carry_out(store: Store, home: Path, request: Deliver) -> Delivered:

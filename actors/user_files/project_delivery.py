@@ -17,7 +17,7 @@ from ...storage.files.partial import NotCheckedOut
 from ...storage.test_repository import surroundings
 from ..board.main_line import commit_messages, syncing
 from ..board.main_line.choosing import Choice, Chooser, Step
-from ..board.main_line.records import HANDOUTS, AcceptedChange, Handout, open_changes
+from ..board.main_line.records import AcceptedChange, Handout, hand_out, open_changes
 from ..board.main_line.testing import Trial
 from ..board.records import MainLine, Project
 from ..runs.records import RUNS
@@ -188,7 +188,7 @@ class ProjectDelivery:
         ):
             return result
         if plan.steps:
-            self._hand_out(choice.steps)
+            self._hand_out(choice.steps, Handout(only_to_folder=True))
             numbers = [step.change.number for step in choice.steps]
             applied = Applied(tree, plan.steps, self._start, changes=numbers)
             apply.write(self.store, self._target, plan.steps, [*self._history, applied])
@@ -202,7 +202,7 @@ class ProjectDelivery:
         choice = self._choose_without_conflict(self._asked)
         work = exporting.Work(self._folder, self._line.head, self._start, self._end_of(choice))
         result = self._report(choice, apply.patch(self.store, self._target, work))
-        self._hand_out(choice.steps)
+        self._hand_out(choice.steps, Handout())
         return result
 
     def _to_branch(self) -> Delivered:
@@ -218,7 +218,7 @@ class ProjectDelivery:
             tip = commit
         if tip != work.head:
             exporting.create_branch(self.store, work, name, tip)
-            self._hand_out(choice.steps, name)
+            self._hand_out(choice.steps, Handout(branch=name))
             result.commit = tip
         result.written = not self.request.dry_run
         return result
@@ -256,7 +256,7 @@ class ProjectDelivery:
             result.untested = sorted({*result.untested, *alone.untested})
             result.unchecked = alone.unchecked or result.unchecked
             if own.commit:
-                self._hand_out(choice.steps[-1:], own.branch)
+                self._hand_out(choice.steps[-1:], Handout(branch=own.branch))
         result.head = self._line.head
         return result
 
@@ -266,13 +266,12 @@ class ProjectDelivery:
         is_dry = self.request.dry_run and self.request.form != "commits"  # No ref names those.
         return exporting.commit_on_head(self.store, work, message, dry_run=is_dry)
 
-    def _hand_out(self, steps: Sequence[Step], branch: str = "") -> None:
+    def _hand_out(self, steps: Sequence[Step], handout: Handout) -> None:
         if self.request.dry_run:
             return
         with self.store.write() as txn:
             for step in steps:
-                if branch or not HANDOUTS.get(txn, step.change.id):
-                    HANDOUTS.put(txn, step.change.id, Handout(branch=branch))
+                hand_out(txn, step.change.id, handout)
 
     # The report.
 

@@ -37,7 +37,8 @@ def _leading_branch(verdict: MeetingVerdict) -> Iterator[RenderableType]:
     change = verdict.branches[verdict.leading]
     if verdict.standing:
         yield plain(verdict.standing, "bold")
-    yield from report_drawing.account(verdict.report, change)
+    caveats = [*verdict.notes[change.branch], *verdict.doubts[change.branch]]
+    yield from report_drawing.account(verdict.report, change, caveats)
     yield plain("\nChanged", "bold")
     yield plain(f"  {headline(', '.join(change.files), 1000) or 'Nothing.'}")
 

@@ -41,7 +41,9 @@ def page(report: Verification) -> Iterator[RenderableType]:
     yield plain(report.footer, "dim")
 
 
-def account(report: Verification, change: ChangeReport) -> Iterator[RenderableType]:
+def account(
+    report: Verification, change: ChangeReport, caveats: list[str]
+) -> Iterator[RenderableType]:
     """Draw the verdict on one change, what was asked, what is proved, and what is not."""
     yield Text.assemble(_verdict(change.verdict), " ", plain(f"{change.name}: {change.summary}"))
     yield plain("\nAsked", "bold")
@@ -51,9 +53,9 @@ def account(report: Verification, change: ChangeReport) -> Iterator[RenderableTy
     yield from (_indented(f"{each.title}: {each.value}", 2) for each in change.measures)
     yield plain("\nNot proved", "bold")
     yield from map(_criterion, change.not_met)
-    yield from (_indented(note, 2) for note in report.notes)
+    yield from (_indented(caveat, 2) for caveat in caveats)
     yield from _findings(change)
-    if not (change.not_met or report.notes or change.findings):
+    if not (change.not_met or caveats or change.findings):
         yield _indented("The checks found no gap.", 2)
 
 

@@ -77,7 +77,7 @@ OPTIONS = {
     "--without-work": "“Make it done”",
 }
 _COMMAND = re.compile(r"`folkmoot ([^`\n]{1,1000})`|(?<=: )folkmoot ([^`\n]{1,1000})$", re.M)
-_OPTION = re.compile(r"(?<!\S)--[a-z]+(?:-[a-z]+)*")
+_OPTION = re.compile(r"(?<!\S)(?P<verb>(?:[Aa]dd|[Pp]ass) )?(?P<name>--[a-z]+(?:-[a-z]+)*)")
 
 
 def in_text(text: str, names: Names) -> Iterator[Piece]:
@@ -104,7 +104,11 @@ def _is_kept_whole(piece: Piece) -> bool:
 
 
 def _option_label(option: re.Match[str]) -> str:
-    return OPTIONS.get(option[0], option[0])
+    label = OPTIONS.get(option["name"], option["name"])
+    verb = option["verb"] or ""
+    if verb and label.startswith("“"):  # That of a control, which is not typed.
+        verb = "Choose " if verb.istitle() else "choose "
+    return verb + label
 
 
 def _link(command: str, names: Names) -> Piece | None:

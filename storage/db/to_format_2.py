@@ -34,6 +34,7 @@ def migrate(txn: Txn) -> None:
     _hand_controls_to_agents(txn)
     _let_cards_send_controls(txn)
     _log_requirements(txn)
+    _record_handouts(txn)
 
 
 # Tasks.
@@ -492,6 +493,37 @@ def _requirement_entry(txn: Txn, run: str, version: Record) -> Record:
         "by": version["by"],
         "text": msgspec.json.decode(document["content"])[:20_000],
     }
+
+
+# Deliveries of a run's work, which format 1 shows only in the audit trail.
+
+
+def _record_handouts(txn: Txn) -> None:
+    """Mark the accepted work that has been delivered, so that only the rest waits for a person."""
+    requests = _deliveries_asked_for(txn)
+    applied = {key.removeprefix(b"applied:") for key, steps in _records(txn, "applied") if steps}
+    for _, run in _records(txn, "run"):
+        with suppress(*_DAMAGE):
+            forms = requests[run["id"]]
+            is_taken = bool(forms & {"git-branch", "patch"})
+            is_applied = bool(forms & {"files", "markers"}) and run["id"].encode() in applied
+            if run["accepted"] and (is_taken or is_applied):
+                key = f"handout:{run['id']}|{run['accepted']['snapshot']}"
+                txn.put(key.encode(), msgspec.msgpack.encode({"only_to_folder": not is_taken}))
+
+
+def _deliveries_asked_for(txn: Txn) -> defaultdict[str, set[str]]:
+    """Return, by run, the forms of delivery that were asked for since its last acceptance."""
+    forms: defaultdict[str, set[str]] = defaultdict(set)
+    for _, audit in _records(txn, "audit"):
+        with suppress(*_DAMAGE):
+            if audit["topic"] == "meeting.decided" and audit["data"]["decision"] == "accept":
+                forms[audit["run"]].clear()
+            elif audit["topic"] == "deliver" and audit["outcome"] == "delivered":
+                forms[audit["run"]].add(audit["summary"])
+            elif audit["topic"] == "export" and audit["outcome"] == "delivered":
+                forms[audit["run"]].add("patch")
+    return forms
 
 
 # What the steps share.

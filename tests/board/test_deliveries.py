@@ -142,3 +142,21 @@ def test_a_conflict_holds_the_tasks_until_the_work_is_done_again(service):
     assert "these would fail: test_" in fm.error("apply", board.id)
     assert "differs from what was tested" in fm.text("apply", board.id, "--untested")[1]
     assert states(fm, board) == {"one": "applied", "two": "applied"}
+
+
+def test_work_that_the_folder_loses_needs_a_person_again(service):
+    fm = service.fm
+    board = project(service)
+    commit(board.folder)
+    merge(board, "lost", "Set A to 1, so 1")
+
+    def waits_after(*command):
+        fm(*command)
+        return board.id in [item["id"] for item in service.api.get("/api/waiting")["items"]]
+
+    assert not waits_after("apply", board.id)
+    assert waits_after("apply", board.id, "--undo")
+    assert not waits_after("apply", board.id)
+    git(board.folder, "stash", "-u")
+    assert waits_after("project", "sync", board.id)
+    assert not waits_after("apply", board.id, "--git-branch", "p1")

@@ -130,6 +130,19 @@ def test_the_scratch_workspace_has_the_tests_and_keeps_its_edits_to_itself(servi
     assert "n * 3" not in service.api.get(f"/api/runs/{run}/patch")["patch"]
 
 
+def test_work_waits_again_after_an_undo_unless_it_has_left_in_another_form(service, repo):
+    run = service.begin(passing(), repo=str(repo))
+    service.meeting(run)
+    service.decide(run, "accept")
+
+    def waits_after(form):
+        service.api.post(f"/api/runs/{run}/apply", form=form)
+        return run in [item["id"] for item in service.api.get("/api/waiting")["items"]]
+
+    forms = ("files", "undo", "files", "patch", "undo")
+    assert [waits_after(form) for form in forms] == [False, True, False, False, False]
+
+
 def test_only_an_owners_patch_counts_as_a_delivery(service):
     run = service.begin(passing())
     service.meeting(run)

@@ -15,6 +15,7 @@ from folkmoot.actors.kernel import records as kernel
 from folkmoot.actors.meetings.records import MEETINGS, Convene
 from folkmoot.actors.runs.manager import BranchManager
 from folkmoot.actors.runs.records import RUNS, Run
+from folkmoot.runtime.operations.runs import waiting
 from folkmoot.storage.db import to_format_2
 from folkmoot.storage.db.database import DATA
 from folkmoot.storage.db.store import Store
@@ -190,6 +191,40 @@ def test_a_call_to_a_meeting_that_waits_or_is_dead_gets_the_new_materials(tmp_pa
         assert materials != meeting["materials"]
         assert kernel.MAIL.get(txn, "chair/r|1").ref == materials
         assert kernel.DEAD.get(txn, "r|e").envelope.ref == materials
+
+
+ACCEPT = {"outcome": "event", "topic": "meeting.decided", "data": {"decision": "accept"}}
+
+
+def asked(topic, form=""):
+    return {"outcome": "delivered", "topic": topic, "summary": form}
+
+
+@pytest.mark.parametrize(
+    ("is_in_folder", "later", "waits"),
+    [
+        (True, [], False),
+        (False, [], True),  # It was only previewed, or was taken back.
+        (False, [asked("deliver", "git-branch")], False),
+        (False, [asked("export")], False),
+        (True, [asked("deliver", "git-branch"), ACCEPT], True),  # A follow-up's work.
+    ],
+)
+def test_accepted_work_waits_unless_it_was_delivered(tmp_path, is_in_folder, later, waits):
+    old = OldStore(tmp_path)
+    (run,) = old.table("applied")
+    if not is_in_folder:
+        old.put(f"applied:{run}", msgpack.encode([]))
+    number = old.table("counter")["number"]
+    for facts in later:
+        number += 1
+        audit = {"number": number, "time": 1, "sender": "s", "recipient": "r", "run": run}
+        old.put(f"audit:{number:016d}", msgpack.encode(audit | facts))
+    old.put("counter:number", msgpack.encode(number))
+    project = old.table("task")["double"]["project"]  # Its merged work was never applied.
+    with old.migrated() as store, store.read() as txn:
+        due = {item.id for item in waiting._deliveries(store, txn)}
+    assert due == ({project, run} if waits else {project})
 
 
 def test_a_damaged_store_still_opens_and_check_names_the_damage(tmp_path):

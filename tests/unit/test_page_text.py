@@ -57,6 +57,8 @@ def test_an_address_becomes_a_name_and_a_path_stays(text, named):
         ),
         ("So: folkmoot resume //elsewhere", "So: [“Resume”](/runs/%2F%2Felsewhere)"),
         ("Decide again with --overrule.", "Decide again with “Reverse their decision”."),
+        ("If you mean that, add --yes.", "If you mean that, choose “Go on all the same”."),
+        ("Pass --model.", "Pass the model."),
         ("So: folkmoot eval --model x", None),
         ("So: folkmoot resume 'open", None),
     ],

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ....storage.content import trees
 from ....storage.content.trees import Change
-from ....storage.db.database import Table
+from ....storage.db.database import Table, Txn
 from ....storage.db.store import Store
 from ..records import MainLine
 
@@ -70,9 +70,17 @@ class Handout(msgspec.Struct, frozen=True, kw_only=True):
     """That a change has left Folkmoot, and so may come back edited. It proves no delivery."""
 
     branch: str = ""  # The last git branch that it was committed to.
+    only_to_folder: bool = False  # Then it is due again if the folder loses it.
 
 
 HANDOUTS = Table("handout", Handout)  # A change's id, or a `run_handout_key`.
+
+
+def hand_out(txn: Txn, key: str, handout: Handout) -> None:
+    """Record a handout, unless an earlier one says more."""
+    earlier = HANDOUTS.get(txn, key)
+    if handout.branch or not earlier or earlier.only_to_folder:
+        HANDOUTS.put(txn, key, handout)
 
 
 def run_handout_key(run: str, snapshot: str) -> str:

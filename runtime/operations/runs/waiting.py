@@ -6,9 +6,14 @@ from typing import Literal
 import msgspec
 
 from ....actors.board import index
-from ....actors.board.main_line.records import HANDOUTS, open_changes, run_handout_key
+from ....actors.board.main_line.records import (
+    HANDOUTS,
+    AcceptedChange,
+    open_changes,
+    run_handout_key,
+)
 from ....actors.board.planning import standing
-from ....actors.board.records import INDEX, PROJECTS, Project
+from ....actors.board.records import INDEX, PROJECTS, MainLine, Project
 from ....actors.board.tasks.records import TASKS, Task
 from ....actors.board.tasks.states import NEEDS_A_PERSON
 from ....actors.kernel.kernel import Kernel
@@ -16,6 +21,7 @@ from ....actors.kernel.records import HUMAN
 from ....actors.meetings.records import MEETINGS
 from ....actors.runs.records import RUNS, WORKING, AcceptedWork, Run, RunMeetings, RunState
 from ....actors.safety import approvals
+from ....actors.user_files.apply import APPLIED
 from ....storage.db.database import Txn
 from ....storage.db.store import Store
 from ....storage.text import counted
@@ -165,10 +171,9 @@ def _conflicts(txn: Txn) -> Iterator[Waiting]:
 
 
 def _deliveries(store: Store, txn: Txn) -> Iterator[Waiting]:
-    """Yield the accepted work that has not left Folkmoot in any form."""
+    """Yield the accepted work that is neither applied nor taken in another form."""
     for each in RUNS.parts(txn, _Standing):
-        # The first release kept no verdict here, and no record of a branch or a patch either.
-        if each.state != "suspended" or not (each.accepted and each.accepted.verdict):
+        if each.state != "suspended" or not each.accepted:
             continue
         if HANDOUTS.get(txn, run_handout_key(each.id, each.accepted.snapshot)):
             continue
@@ -187,20 +192,44 @@ def _deliveries(store: Store, txn: Txn) -> Iterator[Waiting]:
 
 
 def _delivery_of_project(store: Store, txn: Txn, project: Project) -> Iterator[Waiting]:
+    line = project.line
+    if not line:
+        return
     due = [
         change
-        for change in (open_changes(store, project.line) if project.line else ())
-        if change.state == "waiting" and not (change.out_elsewhere or HANDOUTS.get(txn, change.id))
+        for change in open_changes(store, line)
+        if change.state == "waiting" and not _is_on_its_way(txn, change)
     ]
     if due:
-        first = TASKS.get(txn, due[0].task)
-        yield Waiting(
-            kind="delivery",
-            id=project.id,
-            why=f"Its folder lacks {counted(len(due), 'accepted change')}.",
-            since=first.meta.updated if first else project.created,
-            subject=_subject_of_project(project),
-        )
+        why = f"It has {counted(len(due), 'accepted change')} to deliver."
+    elif not line.open and _was_never_applied(txn, project, line):
+        why = "It has accepted work that was not applied. A sync tells what its folder lacks."
+    else:
+        return
+    first = TASKS.get(txn, due[0].task) if due else None
+    yield Waiting(
+        kind="delivery",
+        id=project.id,
+        why=why,
+        since=first.meta.updated if first else project.created,
+        subject=_subject_of_project(project),
+    )
+
+
+def _was_never_applied(txn: Txn, project: Project, line: MainLine) -> bool:
+    """Judge a line that an earlier release stored, which lists no changes until its first sync."""
+    keys = (project.applied_as, line.run)
+    applied = {each.tree for key in keys for each in APPLIED.get(txn, key) or ()}
+    return line.tree not in {line.origin, *applied}
+
+
+def _is_on_its_way(txn: Txn, change: AcceptedChange) -> bool:
+    """Whether a person has the change outside the folder, or their own run waits to deliver it."""
+    handout = HANDOUTS.get(txn, change.id)
+    if handout and not handout.only_to_folder:
+        return True
+    run = RUNS.get(txn, change.run) if change.out_elsewhere else None
+    return run is not None and not run.settings.project
 
 
 def _subject_of_project(project: Project) -> Subject:

@@ -5,13 +5,14 @@ from textwrap import dedent
 
 from msgspec.structs import replace
 
+from ....actors.kernel.documents import load
 from ....actors.runs.records import Run
 from ....actors.runs.verifying.records import Conclusion, FailureCheck
 from ....actors.settings import runner_profiles
 from ....actors.settings.runner_profiles import commands_by_hand
 from ....actors.verdicts.commands import PROMPT
 from ....actors.verdicts.findings import Effect, Finding, Kind
-from ....actors.verdicts.records import CriterionResult
+from ....actors.verdicts.records import Baseline, CriterionResult, Failure, load_suite
 from ....actors.verdicts.runners.cases import file_of, function_of
 from ....actors.verdicts.sides import Sides
 from ....storage.db.store import Store
@@ -118,7 +119,7 @@ def _findings(
     configured = {PROMPT + line for line in (*run.settings.tests.verify, *run.settings.tests.lint)}
     numbers = {test: each.number for each in reversed(view.criteria) for test in each.tests}
     numbers |= {failure.test: failure.criterion for failure in branch.failures}
-    found = branch.findings if run.verification else list(_of_a_coders_work(run, branch))
+    found = branch.findings if run.verification else list(_of_a_coders_work(store, run, branch))
     submission = run.branches[branch.id].submission
     in_a_clone = InAClone(store, run, submission) if submission else None
     for finding in (*found, *(branch.appraisal.findings if branch.appraisal else ())):
@@ -165,16 +166,17 @@ def _as_checked_old_test(finding: FindingReport, check: FailureCheck) -> Finding
     return replace(finding, message=f"{finding.message} The requirement does not ask for that.")
 
 
-def _of_a_coders_work(run: Run, branch: Evidence) -> Iterator[Finding]:
+def _of_a_coders_work(store: Store, run: Run, branch: Evidence) -> Iterator[Finding]:
     """Yield the evidence on a branch of an ordinary run as findings."""
+    kinds = _kinds_of_failure(store, run) if branch.failures else {}
     for failure in branch.failures:
         if failure.test.startswith(PROMPT):
             by_hand = failure.test.removeprefix(PROMPT)
             finding = Finding("command", "refutes", "It fails.", failure.test, by_hand=by_hand)
         else:
-            kind = "blind_failure" if failure.criterion else "regression"
-            # A checkout of the branch has no blind tests.
-            by_hand = "" if failure.criterion else commands_by_hand(run.settings.tests).all_tests
+            kind = _kind_of(failure, kinds)
+            is_blind = kind == "blind_failure"  # A checkout of the branch has no blind tests.
+            by_hand = "" if is_blind else commands_by_hand(run.settings.tests).all_tests
             path = file_of(failure.test)
             finding = Finding(kind, "refutes", "It fails.", failure.test, path, by_hand=by_hand)
         yield replace(finding, output=failure.message)
@@ -187,6 +189,25 @@ def _of_a_coders_work(run: Run, branch: Evidence) -> Iterator[Finding]:
     if branch.appraisal:
         yield from (Finding("not_run", "note", place) for place in branch.appraisal.not_run)
         yield from (Finding("missed_fault", "note", fault) for fault in branch.appraisal.missed)
+
+
+def _kinds_of_failure(store: Store, run: Run) -> dict[str, Kind]:
+    """Return the kind of finding for each old or blind test. Any other is the coder's own."""
+    inputs = run.test_inputs
+    baseline = load(store, inputs.baseline, Baseline) if inputs.baseline else Baseline()
+    suite = load_suite(store, inputs.suite)
+    kinds: dict[str, Kind] = {function_of(test): "blind_failure" for test in suite.tests}
+    for test in baseline.cases:
+        kinds[function_of(test)] = "regression"
+    return kinds
+
+
+def _kind_of(failure: Failure, kinds: Mapping[str, Kind]) -> Kind:
+    if failure.criterion:
+        return "blind_failure"
+    if "::" not in failure.test:  # A file that does not load.
+        return "regression"
+    return kinds.get(function_of(failure.test), "own_failure")
 
 
 def _unfinished(why: str) -> FindingReport:

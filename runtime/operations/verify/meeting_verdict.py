@@ -3,12 +3,13 @@
 import msgspec
 
 from ....actors.runs.outcome.recommendation import frozen_run
+from .. import wording
 from ..base import Caller, Operation
 from ..finding import find_meeting_to_read
 from ..meetings.evidence import Evidence, MeetingView, meeting_view
 from .judgment import change_report
 from .records import BEST_FIRST, ChangeReport, Verification
-from .report import accepted_in, report_on
+from .report import accepted_in, notes_on, report_on
 
 
 class MeetingVerdict(msgspec.Struct, frozen=True, kw_only=True):
@@ -16,6 +17,8 @@ class MeetingVerdict(msgspec.Struct, frozen=True, kw_only=True):
 
     report: Verification
     branches: dict[str, ChangeReport]  # Every branch, with those that the report leaves out.
+    notes: dict[str, list[str]]  # As in the report, for each branch alone.
+    doubts: dict[str, list[str]]  # For each branch, what weakens its verdict and is no finding.
     leading: str  # The branch to look at first, if there is any.
     standing: str  # How the branches stand as a whole, where there are several.
 
@@ -39,6 +42,8 @@ class ShowVerdict(Operation[MeetingVerdict], frozen=True):
         return MeetingVerdict(
             report=report,
             branches=branches,
+            notes={b.id: notes_on(run, view, [b], [branches[b.id]]) for b in view.branches},
+            doubts={b.id: wording.doubts(view, b) for b in view.branches},
             leading=leading,
             standing=_standing(view, report, branches, leading),
         )

@@ -59,7 +59,7 @@ def report_on(store: Store, run: Run, view: MeetingView) -> Verification:
         meeting=view.meeting,
         changes=changes,
         recommended=recommended.branch if recommended else "",
-        notes=list(dict.fromkeys([*_notes(run, view, branches), *ways_on(run, judged)])),
+        notes=notes_on(run, view, branches, judged),
         usage=sum((activity.usage for activity in activities), Usage()),
     )
 
@@ -112,6 +112,13 @@ def _folder_in_repository(run: Run) -> str:
     return path_text(repository.prefix) if repository else ""
 
 
+def notes_on(
+    run: Run, view: MeetingView, branches: list[Evidence], judged: list[ChangeReport]
+) -> list[str]:
+    """Return what else a reader should know of these branches, and the ways on from `judged`."""
+    return list(dict.fromkeys([*_notes(run, view, branches), *ways_on(run, judged)]))
+
+
 def _notes(run: Run, view: MeetingView, branches: list[Evidence]) -> Iterator[str]:
     if view.criteria and run.settings.model.startswith("replay:"):
         yield "The model's replies are replayed. Everything else is real."
@@ -124,7 +131,7 @@ def _notes(run: Run, view: MeetingView, branches: list[Evidence]) -> Iterator[st
         yield f"{tests} went beyond the requirement, and did not count against any change."
     for branch in branches:
         name = f"{branch.id}: " if len(branches) > 1 else ""
-        yield from (name + note for note in _notes_on(run, branch) if note)
+        yield from (name + note for note in _notes_of_branch(run, branch) if note)
 
 
 def ways_on(run: Run, changes: list[ChangeReport]) -> Iterator[str]:
@@ -140,7 +147,7 @@ def ways_on(run: Run, changes: list[ChangeReport]) -> Iterator[str]:
         yield "For a model, set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model or --agent."
 
 
-def _notes_on(run: Run, branch: Evidence) -> Iterator[str]:
+def _notes_of_branch(run: Run, branch: Evidence) -> Iterator[str]:
     if submission := run.branches[branch.id].submission:
         if FILE in (*branch.files.added, *branch.files.modified, *branch.files.removed):
             yield f"The change's {FILE} did not count. The settings are the base's."
