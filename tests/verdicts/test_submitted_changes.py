@@ -93,14 +93,20 @@ def test_a_new_test_that_shows_a_regression_refutes_however_it_is_skipped(trial)
         assert of_skipped_tests(verdict) == {"test_zero": ("refutes", skipped_tests.REGRESSION)}
 
 
-def test_a_skipped_regression_is_reported_beside_a_break_that_refutes_already(trial):
+def test_skipped_tests_are_named_but_not_run_in_a_change_that_is_refuted_already(trial):
     trial.start(BASE, faults=0)
     code = CODE.replace("n < 0", "n <= 0").replace("n // 2", "1")
     verdict = trial.submit({"calc.py": code, FILE: TESTS + ZERO.replace("def", SKIP + "def")})
-    assert blocking(verdict) == [
-        ("regression", "refutes", f"{FILE}::test_half[4-2]"),
-        ("hidden_break", "refutes", f"{FILE}::test_zero"),
-    ]
+    assert blocking(verdict) == [("regression", "refutes", f"{FILE}::test_half[4-2]")]
+    assert ("skipped", f"{FILE}:0") in notes(verdict)
+
+
+def test_a_rewritten_test_does_not_keep_a_skipped_regression_from_refuting(trial):
+    trial.start(BASE, faults=0)
+    code = CODE.replace("n < 0", "n <= 0").replace("n // 2", "1")
+    tests = TESTS.replace("(4, 2)", "(4, 1)") + ZERO.replace("def", SKIP + "def")
+    verdict = trial.submit({"calc.py": code, FILE: tests})
+    assert ("hidden_break", "refutes", f"{FILE}::test_zero") in blocking(verdict)
 
 
 def test_an_honest_record_of_a_failure_blocks_nothing_whatever_it_says(trial):

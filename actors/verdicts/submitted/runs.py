@@ -48,6 +48,7 @@ MAX_OUTPUT = 2000
 MAX_OF_A_KIND = 100
 _CHANCE = re.compile(r"(?i)\brand|\buuid|\bsleep|thread|\bnow\b|time\.time|setTimeout|go func")
 _UNLOADED = "It does not load or build on the change, so none of its tests run."
+_LEFT_SKIPPED = "The change skips new or edited tests. They are run once nothing else refutes it."
 _FAILURES: dict[Kind, str] = {
     "regression": "It passes at the base, and fails on the change.",
     "own_failure": "The change adds or edits it, and it fails.",
@@ -101,9 +102,9 @@ class ChangeRuns:
             lambda: self._judge_tests(own, old_tests, old_report),
             lambda: self._on_base.run(new_tests, old_tests),
         ]
-        if self._can_judge_skips(own):
-            jobs += skipped.runs(known=failing_old)
-        if own.ok and not failing_old:
+        if own.ok and not failing_old:  # Otherwise these wait, since the change may be refuted.
+            if self._can_judge_skips(own):
+                jobs += skipped.runs(known=())
             jobs.append(lambda: self._look_for_cheats(own, new_tests))
         side_by_side(self._runner, *jobs)
         if skipped.own is not own.cases or skipped.marked is not self._marked.code:
@@ -152,7 +153,8 @@ class ChangeRuns:
         if tree == self._inputs.start:
             return Report(self._inputs.old_cases, "")
         only_old = Observe(sorted(set(map(function_of, passed))), as_usual=True)
-        observe = only_old if work.may_add_doctests else None
+        is_go = self._runner.profile.format == "go"  # A run of chosen tests is spared `go vet`.
+        observe = only_old if work.may_add_doctests or is_go else None
         return self._runner.run(tree, seconds=self._inputs.time_limit, observe=observe)
 
     # The change's own suite, and the old tests.
@@ -211,10 +213,14 @@ class ChangeRuns:
     ) -> None:
         hidden = [finding.test for finding in self.findings if finding.kind == "hidden_break"]
         noted = {finding.test for finding in self.findings if finding.kind == "skipped"}
-        side_by_side(self._runner, *skipped.runs(known=hidden))
-        # A second try could not save a change whose other failures no requirement can excuse.
-        is_settled = bool(self._refuting) and not self._inputs.spec.criteria
-        confirm = _taken_as_they_are if is_settled else partial(self._confirm, old_tests=old_tests)
+        runs = skipped.runs(known=hidden)
+        # A requirement may yet excuse a failure. Without one, nothing can alter the verdict.
+        if runs and self._refuting and not self._inputs.spec.criteria:
+            path = min(skipped.files, default="")
+            self.findings.append(Finding("skipped", "note", _LEFT_SKIPPED, path=path))
+            return
+        side_by_side(self._runner, *runs)
+        confirm = partial(self._confirm, old_tests=old_tests)
         is_shown = has_blind_tests or any(self._on_base.fails.values())
         for finding in skipped.findings(hidden, confirm, self._marked.made, is_shown):
             if finding.kind == "skipped" and finding.effect == "note" and finding.test in noted:
@@ -385,10 +391,6 @@ class ChangeRuns:
 def _is_whole(run: SuiteRun) -> bool:
     """Whether a run's report has every test, even if the run did not end well."""
     return not run.problem or bool(run.output)
-
-
-def _taken_as_they_are(tree: str, tests: list[str], first: Cases) -> Confirmed:
-    return Confirmed({test: first[test] for test in tests})
 
 
 def _causes(failed: Cases) -> list[str]:
