@@ -160,6 +160,7 @@ class Metrics:
         self._verifications = count("verifications", "Verifications' verdicts.", verdict=BEST_FIRST)
         # Working out a verification's verdict would hold up the router's thread.
         self._reporter = ThreadPoolExecutor(1, "folkmoot-metrics")
+        runtime.on_close.callback(self._reporter.shutdown)
         self._tests = count("tests", "Tests run on branches.", outcome=("passed", "failed"))
         kinds = ("input", "cached", "output")
         self._tokens = count("model_tokens", "Tokens.", provider=providers, kind=kinds)

@@ -3,13 +3,19 @@ import re
 import shutil
 import socket
 import subprocess
+import threading
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import httpx2
 import pytest
 import yaml
+from folkmoot.actors.kernel.instructions import Announce
+from folkmoot.runtime.config import cards
+from folkmoot.runtime.connection.local import LocalConnection
+from folkmoot.runtime.service.metrics import Metrics
 from prometheus_client.parser import text_string_to_metric_families
 from support.files import commit, write
 from support.script import RIGHT, Script, forking, shell
@@ -21,7 +27,10 @@ SHIPPED = files("folkmoot.configs") / "monitoring"
 
 @pytest.fixture
 def query(service, tmp_path):
-    """Asks a Prometheus with the shipped settings, but for the port and shorter times."""
+    """Asks a Prometheus with the shipped settings, but for the port and shorter times.
+
+    On a busy machine any scrape may time out, and its series are then gone until the next.
+    """
     shutil.copytree(SHIPPED, tmp_path, dirs_exist_ok=True)
     config, target = tmp_path / "prometheus.yml", service.url.removeprefix("http://")
     config.write_text(config.read_text().replace("127.0.0.1:8083", target).replace("15s", "1s"))
@@ -33,7 +42,8 @@ def query(service, tmp_path):
 
     def ask(expression):
         with suppress(httpx2.TransportError):
-            got = httpx2.get(f"http://{address}/api/v1/query", params={"query": expression})
+            url = f"http://{address}/api/v1/query"
+            got = httpx2.get(url, params={"query": expression}, timeout=90)
             if got.status_code != 503:
                 return [
                     float(s["value"][1]) for s in got.raise_for_status().json()["data"]["result"]
@@ -49,11 +59,11 @@ def query(service, tmp_path):
 
 
 def test_prometheus_sees_a_run_and_the_dashboard_has_data(service, query):
-    assert query("sum(folkmoot_test_runs_total)") == [0]
+    assert eventually(lambda: query("sum(folkmoot_test_runs_total)")) == [0]
     run = service.begin(forking(), requirement="Double a marker.")
     meeting = service.meeting(run)
     eventually(lambda: query("folkmoot_meetings_open == 1"))
-    assert query('max_over_time(folkmoot_runs{state="executing"}[10m])') == [1]
+    eventually(lambda: query('folkmoot_runs{state="meeting"} == 1'))
     service.api.post(f"/api/meetings/{meeting}/decisions", decision="accept")
     eventually(lambda: query("folkmoot_meeting_wait_seconds_count == 1"))
 
@@ -72,7 +82,7 @@ def test_prometheus_sees_a_run_and_the_dashboard_has_data(service, query):
         "store_bytes",
         'verdict_seconds_sum{of="run"}',
     ):
-        assert query(f"folkmoot_{series} > 0"), series
+        eventually(partial(query, f"folkmoot_{series} > 0"))
     for verdict, count in {"pass": 1, "unverified": 0, "fail": 1}.items():
         assert service.metric("branch_verdicts_total", verdict=verdict) == count
 
@@ -80,9 +90,9 @@ def test_prometheus_sees_a_run_and_the_dashboard_has_data(service, query):
     expressions = [target["expr"] for panel in panels for target in panel["targets"]]
     assert len(expressions) > 20
     for expression in expressions:
-        assert query(re.sub(r"\$__\w+", "5m", expression)), expression
+        eventually(partial(query, re.sub(r"\$__\w+", "5m", expression)))
     for selector in re.findall(r"folkmoot_\w+(?:{.*?})?", (SHIPPED / "alerts.yml").read_text()):
-        assert query(selector), selector
+        eventually(partial(query, selector))
 
     text = service.http.get("/metrics").text
     assert run not in text and "marker" not in text
@@ -166,3 +176,16 @@ def test_a_verification_is_counted_once_by_its_verdict(fm):
     assert service.metric("verdict_seconds_count", of="verification") == 1
     assert service.metric("verdict_seconds_count") == service.metric("verifications_total") == 1
     assert service.metric("branch_verdicts_total") == 0
+
+
+def test_the_thread_that_counts_verifications_ends_before_the_store_closes(tmp_path):
+    link = LocalConnection(tmp_path)
+    runtime = link.try_to_own().runtime
+    metrics = Metrics(runtime)
+    me = runtime.kernel.register_person("human://owner", cards.shipped("owner"))
+    facts = {"of": "verification", "seconds": 1, "meeting": "m"}
+    runtime.kernel.submit(me, [Announce("verdict.reached", "", facts)])
+    link.close()
+    count = metrics.registry.get_sample_value
+    assert count("folkmoot_verdict_seconds_count", {"of": "verification"}) == 1
+    assert not [each for each in threading.enumerate() if each.name.startswith("folkmoot-metrics")]

@@ -208,7 +208,7 @@ def test_a_collector_that_hangs_holds_nothing_up_and_gets_the_outline_later(fm, 
     recorder.hangs = True
     del fm.env["FOLKMOOT_TRACING_EXIT_WAIT"]
     run = fm.run(passing())
-    assert run["state"] == "meeting" and recorder.headers and not recorder.spans
+    assert run["state"] == "meeting" and eventually(lambda: recorder.headers) and not recorder.spans
     assert "did not take the last spans" in (fm.home / "folkmoot.log").read_text()
     recorder.hangs = False
     fm.env |= recorder.env

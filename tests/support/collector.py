@@ -134,8 +134,9 @@ class Recorder:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
+                hangs = recorder.hangs  # A test may change it once it has seen the headers.
                 recorder.headers.append(self.headers)
-                if recorder.hangs:
+                if hangs:
                     recorder._closed.wait()
                     return
                 status = recorder._pass_on(self.path, body)
@@ -154,6 +155,7 @@ class Recorder:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.env = {"FOLKMOOT_TRACING_ENABLED": "true", "OTEL_EXPORTER_OTLP_ENDPOINT": self.url}
         self.env["FOLKMOOT_TRACING_EXIT_WAIT"] = "100"  # The machine may be busy.
+        self.env["OTEL_EXPORTER_OTLP_TIMEOUT"] = "100"
         return self
 
     def __exit__(self, *_):

@@ -27,7 +27,7 @@ def eventually(look, seconds=90):
     """For what announces itself with no event, such as a gauge."""
     deadline = time.monotonic() + seconds
     while not (seen := look()):
-        assert time.monotonic() < deadline, "It never came to that."
+        assert time.monotonic() < deadline, f"It never came to that: {look}"
         time.sleep(0.05)
     return seen
 

@@ -171,6 +171,7 @@ def test_content_is_masked_before_it_is_cut_and_the_newest_messages_are_kept():
 def test_a_sampler_keeps_or_drops_a_trace_whole(monkeypatch):
     with Recorder() as recorder:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", recorder.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "100")
         monkeypatch.setenv("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
         monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", "0.5")
         ids = itertools.count(1)
