@@ -15,7 +15,7 @@ HOLDS = f"""{HEAD}
 
 
 def test_a_plugin_that_cannot_start_hangs_or_is_detached(fm):
-    service = Service(fm, "[service]\nturn_deadline = 2\n")
+    service = Service(fm, "[service]\nturn_deadline = 5\n")
     board = Project(service)
 
     service.attach("unlicensed", CANNOT_START, card="worker")
@@ -27,7 +27,7 @@ def test_a_plugin_that_cannot_start_hangs_or_is_detached(fm):
     service.attach("sleeper", HANGS, card="worker")
     board.until(board.add("hung", assignee="sleeper", retries=0), "escalated")
     assert "sleeper crashed on the assignment" in board.get("hung")["reason"]
-    assert "2 s" in board.entries("hung", "observations")[0]["text"]
+    assert "5 s" in board.entries("hung", "observations")[0]["text"]
 
     service.attach("leaver", HOLDS, card="worker")
     board.until(board.add("left", assignee="leaver", retries=0), "working")

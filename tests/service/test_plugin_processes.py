@@ -22,7 +22,10 @@ def spin_in_c():
     re.match("(a+)+$", "a" * 99 + "b")
 
 def later(work):
-    threading.Timer(1, work).start()
+    signal = f"{__file__}.go"
+    os.mkfifo(signal)
+    threading.Thread(target=lambda: (open(signal).read(), work())).start()
+    return signal
 
 def tell(text):
     logging.getLogger(__name__).info(text)
@@ -51,7 +54,6 @@ class Plugin(Agent):
 """
 SETTINGS = """[service]
 rate = 10000
-turn_deadline = 3
 plugin_memory_mib = 150
 [tests.env]
 API_TOKEN = "Sup3r-secret-value-123"
@@ -63,6 +65,14 @@ def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
     with Folkmoot(folder, folder) as fm:
         yield Service(fm, SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def hasty(tmp_path_factory):
+    """Only for what must overrun a deadline, since a loaded machine can make any turn overrun."""
+    folder = tmp_path_factory.mktemp("hasty")
+    with Folkmoot(folder, folder) as fm:
+        yield Service(fm, "[service]\nrate = 10000\nturn_deadline = 5\n")
 
 
 def attached(service, id):
@@ -89,31 +99,31 @@ def are_gone(pids):
     ("id", "hang", "place"),
     [("sleeps", "time.sleep(999)", "on_message"), ("in-c", "spin_in_c()", "spin_in_c")],
 )
-def test_a_hang_is_killed_once_with_its_children_and_logged_with_its_stack(
-    service, id, hang, place
-):
-    ask = attached(service, id)
+def test_a_hang_is_killed_once_with_its_children_and_logged_with_its_stack(hasty, id, hang, place):
+    ask = attached(hasty, id)
     pids = ask("[os.getpid(), *children()]")
-    with pytest.raises(Error, match=rf"took over 3 s, at {id}\.py:\d+ in {place}"):
+    with pytest.raises(Error, match=rf"took over 5 s, at {id}\.py:\d+ in {place}"):
         ask(f"self.write('a', 'a'), {hang}")
     assert are_gone(pids)
     assert ask("self.state, self.files()") == [{"starts": 2, "turns": 2}, []]
-    assert service.agents()[id]["restarts"] == 1
-    assert f"in {place}" in logged(service, id)
+    assert hasty.agents()[id]["restarts"] == 1
+    assert f"in {place}" in logged(hasty, id)
 
 
 @pytest.mark.parametrize(
     ("id", "fault", "said"),
     [
-        ("spins", "spin", "spun for over 3 s"),
-        ("spins-in-c", "spin_in_c", "spun for over 3 s"),
+        ("spins", "spin", "spun for over 5 s"),
+        ("spins-in-c", "spin_in_c", "spun for over 5 s"),
         ("leaks", "lambda: self.kept.append(b'x' * (200 << 20))", "more than 150 MiB"),
         ("quits", "lambda: os._exit(3)", "exited with status 3"),
     ],
 )
-def test_a_fault_between_turns_restarts_it_with_its_state(service, id, fault, said):
+def test_a_fault_between_turns_restarts_it_with_its_state(request, id, fault, said):
+    service = request.getfixturevalue("hasty" if "spin" in fault else "service")
     ask = attached(service, id)
-    *pids, _ = ask(f"[os.getpid(), *children(), later({fault})]")
+    *pids, go = ask(f"[os.getpid(), *children(), later({fault})]")
+    Path(go).write_text("")
     assert said in eventually(lambda: service.agents()[id]["error"])
     assert are_gone(pids[:2])
     assert ask("self.state") == {"starts": 2, "turns": 2}
@@ -161,14 +171,18 @@ def test_the_api_is_the_same_across_processes(service):
 def test_a_detached_plugin_ends_even_in_a_turn(service):
     ask = attached(service, "leaves")
     pids = ask("[os.getpid(), *children()]")
-    service.api.send("leaves", "time.sleep(999)")
+    began = service.fm.folder / "began"
+    service.api.send("leaves", f"open({str(began)!r}, 'w'), time.sleep(999)")
+    eventually(began.exists)
     service.api.request("DELETE", "/api/agents/leaves")
     assert are_gone(pids)
+    assert "took over" not in logged(service, "leaves")
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_it_dies_with_the_service(service, how):
-    ask = attached(service, "mortal")
-    *pids, _ = ask("[os.getpid(), subprocess.Popen(['sleep', '999']).pid, later(spin_in_c)]")
+    ask = attached(service, f"mortal-{how:d}")
+    *pids, go = ask("[os.getpid(), subprocess.Popen(['sleep', '999']).pid, later(spin_in_c)]")
+    Path(go).write_text("")
     service.restart(how)
     assert are_gone(pids)
