@@ -4,6 +4,7 @@ Each checks itself when it is made, in its actor's thread, so a bad one fails on
 A slot is a name under which an actor has at most one effect or timer.
 """
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -100,6 +101,8 @@ class Remind:
     def __post_init__(self) -> None:
         check_name(self.slot)
         self.seconds = float(self.seconds)
+        if math.isnan(self.seconds):  # It would put every actor's alarms out of order.
+            raise Error("A timer needs a number of seconds, not NaN.")
         self.data = encode(self.body)
 
 

@@ -148,7 +148,7 @@ class TurnWriter:
         self._mailer.remove(actor.address, mail_key)
         r.DEAD.put(self._txn, f"{actor.run}|{envelope.id}", r.DeadLetter(envelope, error))
         self.audit.envelope(envelope, "dead", error, {"role": actor.card.role})
-        self._mailer.bounce(envelope, Refused(f"{actor.address} crashed on every try: {error}"))
+        self._mailer.bounce(envelope, Refused(f"{actor.address} crashed: {error}"))
 
     def report_crash(
         self, actor: Registration, envelope: Envelope, error: str, dead_letter: bool

@@ -14,9 +14,6 @@ import msgspec
 from ...storage.errors import Error
 
 DUMP_SIGNAL = signal.SIGRTMAX - 1  # Has the process write its threads' stacks, and end.
-# In the copy of its code, the folder of a plugin's file. No import can name it, so a plugin called
-# `slack.py` can import the package `slack`.
-FILE_FOLDER = "plugin-file"
 
 
 class Code(msgspec.Struct, frozen=True):

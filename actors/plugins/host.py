@@ -16,6 +16,7 @@ from ..agents.model_call import CallModel, ModelCalled
 from ..agents.tool_call import CallTool, ToolCalled
 from ..board.messages import receipts_in
 from ..board.subjects import START, subject_of
+from ..cards import Card
 from ..kernel.actor import Actor, Delivery, Hang, Turn
 from ..kernel.envelope import ROUTER, Body, Crashed, Envelope, Failed
 from ..kernel.instructions import Cancel, Put, Start
@@ -61,6 +62,17 @@ def workspace_of(store: Store, address: str) -> str | None:
 
 def state_of(txn: Txn, address: str) -> PluginState:
     return _decode(STATES.get(txn, address))
+
+
+def code_in_force(store: Store, card: Card, state: PluginState) -> str:
+    """Return the address of the `Code` that a restart runs, or "" if it reads the files on disk."""
+    address = card.plugin_code or state.plugin_code
+    return address if _is_code_of(store, card, address) else ""
+
+
+def _is_code_of(store: Store, card: Card, address: str) -> bool:
+    """Whether there is code at `address`, and it is of the source that the card names."""
+    return bool(address) and store.load(address, Code).source == card.plugin
 
 
 def _decode(state: bytes | None) -> PluginState:
@@ -116,36 +128,30 @@ class PluginHost(Actor):
             _start_next_call(self._agent, turn)
         return self._finish(turn)
 
+    def _new_turn(self, me: Registration, state: bytes | None, envelope: Envelope) -> PluginTurn:
+        return PluginTurn(self._store, self._read_api, me, _decode(state), envelope, envelope.time)
+
     def _turn_with_instance(
         self, me: Registration, state: bytes | None, envelope: Envelope
     ) -> PluginTurn:
-        """Begin a turn, and in it start an instance if that is due."""
-
-        def new_turn() -> PluginTurn:
-            current = _decode(state)
-            return PluginTurn(self._store, self._read_api, me, current, envelope, envelope.time)
-
-        turn = new_turn()
-        code = me.card.plugin_code or self._if_for(me, turn.state.plugin_code)
+        """Begin a turn, and in it start an instance if there is none, or if new code is offered."""
+        turn = self._new_turn(me, state, envelope)
+        good_code = code_in_force(self._store, me.card, turn.state)
         if offer := self._offer_in(me, envelope):
             try:
                 self._take_offer(turn, offer)
             except Error as error:
-                if not code or code == offer.plugin_code:
-                    raise
-                turn = new_turn()  # All that the new code did is dropped.
+                if not good_code or good_code == offer.plugin_code:
+                    raise  # There is nothing to go back to.
+                turn = self._new_turn(me, state, envelope)  # All that the new code did is dropped.
                 turn.state.refusal = str(error)
                 log.warning("%s keeps its earlier code, since the new failed", me.address)
             else:
                 turn.state.refusal = ""
                 return turn
-        if not self._agent.runs(code):
-            self._agent.start(turn, code)
+        if not self._agent.runs(good_code):
+            self._agent.start(turn, good_code)
         return turn
-
-    def _if_for(self, me: Registration, code: str) -> str:
-        """Return the address `code` if that code is of the source that the card names, else ""."""
-        return code if code and self._store.load(code, Code).source == me.card.plugin else ""
 
     def _offer_in(self, me: Registration, envelope: Envelope) -> StartPlugin | None:
         """Return the envelope's offer of new code, if it has one and its sender may make one."""
@@ -153,16 +159,19 @@ class PluginHost(Actor):
             return None
         with self._store.read() as txn:
             sender = ACTORS.get(txn, envelope.sender)
-        if envelope.sender != RUNTIME and not (sender and "manage" in sender.card.capabilities):
+        is_from_owner = sender and "manage" in sender.card.capabilities
+        if envelope.sender != RUNTIME and not is_from_owner:
             return None
         offer = envelope.open(StartPlugin)
-        return offer if offer.from_disk or self._if_for(me, offer.plugin_code) else None
+        if offer.from_disk or _is_code_of(self._store, me.card, offer.plugin_code):
+            return offer
+        return None
 
     def _take_offer(self, turn: PluginTurn, offer: StartPlugin) -> None:
         code = offer.plugin_code
         if offer.from_disk and self._agent.runs(turn.state.plugin_code):
             code = self._processes.keep(turn.me.card.plugin)
-            if self._agent.runs(code):
+            if self._agent.runs(code):  # The files have not changed.
                 return
         self._agent.start(turn, code)
 

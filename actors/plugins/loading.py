@@ -7,6 +7,7 @@ from ...storage.errors import Error
 from .agent import Agent
 
 ENTRY_POINT_GROUP = "folkmoot.agents"
+FILE_PACKAGE = "folkmoot_plugin"
 _registered: dict[str, type[Agent]] = {}
 
 
@@ -35,17 +36,30 @@ def file_of(source: str) -> Path | None:
     return Path(location) if location.lower().endswith(".py") else None
 
 
-def resolve(source: str, folder: Path, *, must_exist: bool = True) -> str:
-    """Return `source` with its file, if it has one, made absolute from `folder`.
+def module_of(source: str) -> str:
+    """Return the name under which a process imports the module or the file that `source` names.
 
-    A plugin's file need not exist for settings to be read, since the store may have its code.
+    A file goes in a package of ours, so that a plugin called `slack.py` can import `slack`.
     """
+    file = file_of(source)
+    if file is None:
+        return source.rpartition(":")[0]
+    name = file.stem.replace(".", "_").replace("__init__", "init")
+    return f"{FILE_PACKAGE}.{name}"
+
+
+def resolve(source: str, folder: Path) -> str:
+    """Return `source` with its file, if it has one, made absolute from `folder`."""
     location, _, name = source.strip().rpartition(":")
     if not location or not name.isidentifier():
         raise Error(f"{source!r} names no class or function.", "Write FILE.py:NAME or MODULE:NAME.")
-    if not file_of(source.strip()):
-        return f"{location}:{name}"
-    path = os.path.abspath(folder / os.path.expanduser(location))
-    if must_exist and not os.path.isfile(path):
-        raise Error(f"There is no file {path}.")
-    return f"{path}:{name}"
+    if file_of(source.strip()):
+        location = os.path.abspath(folder / os.path.expanduser(location))
+    return f"{location}:{name}"
+
+
+def require_file(source: str) -> None:
+    """Raise if `source` names a file that is missing. Once the store has the code, it may be."""
+    file = file_of(source)
+    if file and not os.path.isfile(file):
+        raise Error(f"There is no file {file}.")

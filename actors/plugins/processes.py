@@ -48,6 +48,7 @@ class Processes:
         """Store a plugin's code as it is on disk, and return its address. Raise unless it loads."""
         if loading.registered_class(source):
             return ""
+        loading.require_file(source)
         name = f"{source.rpartition(':')[2]}/{new_id()}"
         process = self.start(name)
         try:

@@ -155,7 +155,7 @@ def _with_absolute_paths(card: Card, path: Path) -> Card:
     """Resolve the files that the card at `path` names. A nameless program is named after it."""
     folder = path.parent
     model = card.model and catalog.normalise(card.model, folder)
-    plugin = card.plugin and loading.resolve(card.plugin, folder, must_exist=False)
+    plugin = card.plugin and loading.resolve(card.plugin, folder)
     program = _resolve_access(card.program, folder)
     if program.command and not program.name:
         program = replace(program, name=path.stem)

@@ -136,6 +136,8 @@ class SettingsFile:
         sources = [card.plugin for card in card_files]
         sources += [plugin.source for plugin in layer.agents]
         sources += [hook.call for hook in layer.hooks]
+        for source in sources:
+            loading.require_file(source)
         code = [file.read_bytes() for file in map(loading.file_of, sources) if file]
         content = msgspec.json.encode([str(self.path), self.text, card_files, code])
         if self.copy:  # The same content has the same trust.

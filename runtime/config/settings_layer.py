@@ -35,10 +35,11 @@ def _make_absolute(values: Values, layer: Settings, folder: Path) -> None:
     for key in {"workers", "officers"}.intersection(values.get("board", ())):
         values["board"][key] = [cards.locate(name, folder) for name in getattr(layer.board, key)]
     for plugin, written in zip(layer.agents, values.get("agents", ()), strict=True):
-        written["source"] = loading.resolve(plugin.source, folder, must_exist=False)
+        written["source"] = loading.resolve(plugin.source, folder)
         written["card"] = cards.locate(plugin.card, folder)
     for hook, written in zip(layer.hooks, values.get("hooks", ()), strict=True):
         written["call"] = hook.call and loading.resolve(hook.call, folder)
+        loading.require_file(written["call"])
     if names := layer.suspension.knowledge:
         values["suspension"]["knowledge"] = [_knowledge_folder(name, folder) for name in names]
 

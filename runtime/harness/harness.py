@@ -27,6 +27,7 @@ from ...actors.kernel.records import Registration
 from ...actors.models import catalog
 from ...actors.plugins import loading
 from ...actors.plugins.host import workspace_of
+from ...actors.plugins.inside.instance import agent_class
 from ...actors.plugins.turn import PluginState
 from ...actors.settings.run import HOME, RUN_SETTINGS, settings_of
 from ...storage.errors import Error
@@ -66,6 +67,7 @@ class Harness:
     def __init__(
         self, agent: type[Agent], *, card: str = "plugin", model: str = "", timeout: float = 30
     ) -> None:
+        agent_class(agent, repr(agent))
         self._folder = tempfile.TemporaryDirectory(prefix="folkmoot-harness-")
         home = Path(self._folder.name).resolve()
         self._connection = LocalConnection(home)

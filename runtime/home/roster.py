@@ -24,10 +24,10 @@ from ...actors.kernel.instructions import (
     Spawn,
 )
 from ...actors.kernel.kernel import Kernel
-from ...actors.kernel.records import ACTORS, OUTSIDE, PERSON, Registration
+from ...actors.kernel.records import ACTORS, MAIL, OUTSIDE, PERSON, Registration
 from ...actors.kernel.routing import EVENTS
-from ...actors.plugins import hooks
-from ...actors.plugins.host import RUNTIME, StartPlugin
+from ...actors.plugins import hooks, loading
+from ...actors.plugins.host import RUNTIME, StartPlugin, code_in_force, state_of
 from ...actors.settings.run import HOME, RUN_SETTINGS, Hook, RunSettings
 from ...actors.user_files import actor
 from ...storage.db.database import Table, Txn
@@ -40,6 +40,7 @@ Origin = Literal["attached", "outside", "settings", "package", "repository"]
 RESERVED_IDS = (ROUTER, RUNTIME, actor.ADDRESS, hooks.ADDRESS, ADDRESS, RUNNER)
 ID_PATTERN = r"[a-z][a-z0-9_-]{0,39}"
 WORKSPACE = "/workspace"  # Where such an agent's commands see its files.
+NEWCOMER_WAIT = 30  # Seconds. After that, work goes on without the new plugin.
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -141,6 +142,25 @@ class Roster:
         reloads = [start_plugin(id, from_disk=True) for id in unchanged]
         self._commit([*self._attach(members), *reloads, *_subscribe(repository_hooks)])
 
+    def wait_for_newcomers(self) -> None:
+        """Wait until each new plugin has had its first start, in which it joins its groups.
+
+        Call this without the lock, which a plugin needs to read the API.
+        """
+        if self._kernel.is_awake(""):
+            self._kernel.wait(lambda txn: not self._has_newcomer(txn) or None, NEWCOMER_WAIT)
+
+    def _has_newcomer(self, txn: Txn) -> bool:
+        for id, _ in MEMBERS.items(txn):
+            agent = ACTORS.get(txn, id)
+            if not agent or agent.behaviour != PLUGIN:
+                continue
+            if code_in_force(self._kernel.store, agent.card, state_of(txn, id)):
+                continue  # It has started before.
+            if any(mail.holds(StartPlugin) for mail in MAIL.values(txn, f"{id}|")):
+                return True
+        return False
+
     def start_earlier_plugins(self) -> None:
         """Start the plugins that an earlier process attached. The settings attach theirs anew."""
         starts: list[Instruction] = []
@@ -164,10 +184,24 @@ class Roster:
             old = present.get(member.id)
             if old and old.origin in ("attached", "outside") and not old.detached:
                 continue
-            if not old or old.card != member.card:
-                changes += arrival(member, member.card, start_plugin(member.id, from_disk=True))
-                self._started.add(member.id)
+            if old and old.card == member.card:
+                continue
+            card = member.card
+            if old and old.origin == member.origin and old.card.plugin == card.plugin:
+                # Only the card differs, as after an upgrade. What a person did to the plugin holds.
+                if old.detached:
+                    continue
+                card = self._swapped_card(old) or card
+            else:
+                loading.require_file(card.plugin)
+            changes += arrival(member, card, start_plugin(member.id, from_disk=True))
+            self._started.add(member.id)
         return changes
+
+    def _swapped_card(self, member: Member) -> Card | None:
+        with self._kernel.store.read() as txn:
+            agent = ACTORS.get(txn, member.id)
+        return agent.card if agent and agent.card != member.card else None
 
     def _commit(self, changes: list[Instruction]) -> None:
         if changes:

@@ -72,6 +72,7 @@ def make_ready_for_run(
     team = {role: runtime.plugin_processes.with_code(card) for role, card in team.items()}
     with runtime.management_lock:
         runtime.roster.welcome(plugins, settings.hooks)
+    runtime.roster.wait_for_newcomers()  # So that they hear of the run from its first event.
     return configured._replace(team=team)
 
 

@@ -304,3 +304,17 @@ def test_mistakes_in_a_test_are_named(worker):
         ):
             with pytest.raises(Error, match=said):
                 mistake()
+
+
+def test_an_instance_in_the_place_of_its_class_is_refused():
+    with pytest.raises(Error, match="is not a subclass of"):
+        Harness(Agent())
+
+
+def test_a_timer_for_no_number_of_seconds_is_refused():
+    class Vague(Agent):
+        def on_start(self):
+            self.remind("later", float("nan"))
+
+    with pytest.raises(Error, match="not NaN"):
+        Harness(Vague)

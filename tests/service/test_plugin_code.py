@@ -67,7 +67,7 @@ def late():
     others = {"unused.py": "(", "spaced/unused.py": "", ".env": "KEY=1", "notes.txt": "old"}
     write(repo, files | others)
     address = pool.keep(f"{repo}/click.py:Plugin")
-    assert kept(store, address).keys() == files.keys() - {"click.py"} | {"plugin-file/click.py"}
+    assert kept(store, address).keys() == files.keys() - {"click.py"} | {"folkmoot_plugin/click.py"}
 
     write(repo, {"far.py": "(", "lib/deep.py": "WORD = 'new'", "notes.txt": "new"})
     (repo / "named.py").unlink()
@@ -75,6 +75,21 @@ def late():
     assert evaluate(pool, address, f"late(), near.far.WORD, {read}, __file__, click.__name__") == [
         *("ab", "far", "new", f"{repo}/click.py", "click")
     ]
+
+
+@pytest.mark.parametrize("name", ["my-plugin.v2.PY", "__init__.py"])
+def test_a_file_can_work_in_a_child_that_is_not_forked(pool, repo, name):
+    head = """import multiprocessing, words
+def word():
+    return words.WORD
+def in_child():
+    with multiprocessing.get_context("spawn").Pool(1) as children:
+        return children.apply(word)
+"""
+    write(repo, {name: head + AGENT, "words.py": "WORD = 'kept'"})
+    address = pool.keep(f"{repo}/{name}:Plugin")
+    write(repo, {name: "(", "words.py": "("})
+    assert evaluate(pool, address, "in_child(), __file__") == ["kept", f"{repo}/{name}"]
 
 
 def test_a_package_is_kept_with_its_data_but_not_its_secrets(pool, store, site):

@@ -126,6 +126,52 @@ def test_new_code_that_fails_is_refused_and_the_old_answers(service, id, broken,
     assert id not in service.agents()
 
 
+def test_a_swap_and_a_detachment_outlast_a_change_to_the_card_of_the_settings(fm):
+    write(fm.home, beside("one") | {"card.toml": 'role = "plugin"'})
+    entry = '[[agents]]\nid = "{}"\nsource = "plugin.py:Plugin"\ncard = "card.toml"\n'.format
+    service = Service(fm, "".join(map(entry, ("plain", "swapped", "detached"))))
+    service.api.post("/api/cards", agent="swapped", card="worker")
+    service.api.request("DELETE", "/api/agents/detached")
+    write(fm.home, {"card.toml": 'role = "auditor"'})
+    service.restart()
+    roles = {id: agent["role"] for id, agent in service.agents().items()}
+    assert roles == {"plain": "auditor", "swapped": "worker"}
+
+
+def test_a_mistyped_source_is_named_at_once(fm):
+    assert "names no class" in fm.error("agent", "attach", "folder/plugin")
+    assert "There is no file" in fm.error("agent", "attach", "gone.py:Plugin")
+
+    settings = '[[agents]]\nid = "typo"\nsource = "gone.py:Plugin"\n'
+    write(fm.repo, {"folkmoot.toml": settings})
+    assert f"There is no file {fm.repo}/gone.py" in fm.error("trust", fm.repo)
+    (fm.repo / "folkmoot.toml").unlink()
+    fm.settings(settings)
+    assert f"There is no file {fm.home}/gone.py" in fm.error("agent", "list")
+    write(fm.home, {"gone.py": "import not_installed"})
+    assert "not_installed" in fm.text("doctor", status=1)[0]
+
+
+def test_a_repositorys_new_plugin_hears_the_first_event_of_its_run(fm):
+    listener = """from folkmoot.actors import Agent
+
+class Plugin(Agent):
+    def on_start(self):
+        self.get("/api/agents")
+        self.join("#events/run.*")
+
+    def on_message(self, envelope):
+        self.state.setdefault("first", envelope.data.get("type"))
+        self.reply(envelope, self.state["first"])
+"""
+    settings = '[[agents]]\nid = "listener"\nsource = "listener.py:Plugin"\n'
+    write(fm.repo, {"listener.py": listener, "folkmoot.toml": settings})
+    fm("trust", fm.repo)
+    service = Service(fm)
+    service.event("run.created", run=service.begin(opening()))
+    assert service.api.ask("listener", "").text == "run.created"
+
+
 def test_only_an_owner_can_have_a_plugin_load_code(service):
     write(service.fm.folder, beside("old"))
     service.api.post("/api/agents", id="kept", source=f"{service.fm.folder}/plugin.py:Plugin")

@@ -19,8 +19,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from ....storage.errors import Error, explain
-from ..channel import FILE_FOLDER, Found
-from ..loading import file_of
+from ..channel import Found
+from ..loading import file_of, module_of
 
 NEVER_OWN = {"folkmoot", "__main__", *sys.stdlib_module_names}
 METADATA = ("METADATA", "entry_points.txt")  # What a package may read about itself.
@@ -49,18 +49,19 @@ def find(source: str) -> Found:
     location = source.rpartition(":")[0]
     try:
         file = file_of(source)
-        return _find_file(file) if file else _find_module(location)
+        return _find_file(file, module_of(source)) if file else _find_module(location)
     except (SyntaxError, ValueError, OSError) as error:
         raise Error(f"{location} cannot be loaded: {explain(error)}") from error
 
 
-def _find_file(file: Path) -> Found:
+def _find_file(file: Path, module: str) -> Found:
     sys.path.append(str(file.parent))
     try:
         parts = _own_parts(set(_imports(file, "")), file.parent.resolve(), None)
     finally:
         sys.path.pop()
-    return Found({f"{FILE_FOLDER}/{file.name}": str(file), **parts})
+    kept_as = module.replace(".", "/") + ".py"
+    return Found({kept_as: str(file), **parts})
 
 
 def _find_module(name: str) -> Found:

@@ -14,7 +14,7 @@ from ....actors.kernel.instructions import Announce, Instruction, Put, Send, Spa
 from ....actors.kernel.records import Registration
 from ....actors.plugins import loading
 from ....actors.plugins.channel import Code
-from ....actors.plugins.host import state_of
+from ....actors.plugins.host import code_in_force, state_of
 from ....actors.runs.messages import ReplaceCard
 from ....actors.runs.records import RUNS
 from ....actors.tools.files import version_of
@@ -103,9 +103,8 @@ def _code_of(caller: Caller, txn: Txn, actor: Registration) -> Code | None:
     """Return the code that a plugin runs, if any has started."""
     if actor.behaviour != PLUGIN:
         return None
-    address = actor.card.plugin_code or state_of(txn, actor.address).plugin_code
-    code = caller.store.load(address, Code) if address else None
-    return code if code and code.source == actor.card.plugin else None
+    address = code_in_force(caller.store, actor.card, state_of(txn, actor.address))
+    return caller.store.load(address, Code) if address else None
 
 
 def _refused(why: str) -> str:
@@ -176,8 +175,8 @@ class AddAgent(Operation[Added], frozen=True):
     ] = ""
 
     def perform(self, caller: Caller) -> Added:
+        card = self._card()  # First, since the command makes an id of a faulty source.
         id = roster.checked_id(self.id)
-        card = self._card()
         code = caller.runtime.plugin_processes.keep(card.plugin) if card.plugin else ""
         start = roster.start_plugin(id, code, id=caller.for_step("start").key)
         with caller.runtime.management_lock:

@@ -24,6 +24,7 @@ from ....storage.errors import Error, explain
 from ....storage.files import git
 from ....storage.text import path_text
 from ...config.settings import Overrides
+from ...config.settings_file import SettingsFile
 from ...launch.configuring import configure
 from ...launch.preparing import make_runner, scan_repository, ways_to_get_a_model, with_dependencies
 from ..base import Caller, Operation
@@ -64,6 +65,7 @@ class _Examination:
         # The later checks make do with these if the settings are not valid.
         self.settings = RunSettings(repo=str(repo), model=overrides.default_model)
         self.team: dict[str, Card] = {}
+        self.plugins: dict[str, str] = {}  # Their sources, by id or role.
 
     def findings(self) -> list[DoctorCheck]:
         findings = [
@@ -80,13 +82,23 @@ class _Examination:
         checks = {name: partial(_check_external_agent, card) for name, card in external.items()}
         checks |= {name: partial(self._check_server, server) for name, server in servers.items()}
         findings += [_finding(name, check) for name, check in checks.items()]
+        for name, source in self.plugins.items():
+            findings.append(_finding(name, partial(self._check_plugin, source)))
         if external:
             findings.append(_finding("trust", self._check_agent_settings))
         return findings
 
     def _read_settings(self) -> str:
-        self.settings, self.team, _ = configure(self.caller.runtime, self.repo, self.overrides)
+        runtime = self.caller.runtime
+        self.settings, self.team, repository_agents = configure(runtime, self.repo, self.overrides)
+        agents = (*SettingsFile.read(runtime.home).layer.agents, *repository_agents)
+        self.plugins = {agent.id: agent.source for agent in agents}
+        self.plugins |= {role: card.plugin for role, card in self.team.items() if card.plugin}
         return "valid"
+
+    def _check_plugin(self, source: str) -> str:
+        self.caller.runtime.plugin_processes.keep(source)
+        return f"{source} can be loaded"
 
     def _check_store(self) -> str:
         store = self.caller.store
