@@ -4,6 +4,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 
 import msgspec
 
@@ -181,13 +182,12 @@ def _fates(suites: list[BlindRuns], measured: Coverage) -> list[tuple[Candidate,
     judge = suites[0].judge
     runner = judge.inputs.runner
     settings = runner.settings.tests
-    time_limit = int(3 * measured.seconds) + 5
     deadline = time.monotonic() + settings.fault_seconds
     waiting = list(measured.candidates)
     random.Random(0).shuffle(waiting)
     fates: list[tuple[Candidate, Fate]] = []
 
-    def try_in_time(candidate: Candidate) -> Fate | None:
+    def try_in_time(time_limit: int, candidate: Candidate) -> Fate | None:
         if time.monotonic() > deadline:
             return None
         runner.job.progress = f"planting fault {len(fates) + 1}"
@@ -204,10 +204,12 @@ def _fates(suites: list[BlindRuns], measured: Coverage) -> list[tuple[Candidate,
         spare_cores.at_once(runner.settings, int(seconds / WORTH_A_SANDBOX)) as count,
         ThreadPoolExecutor(count, "folkmoot-faults") as threads,
     ):
+        # The runs may have to share one core, as in a container, and a late one counts as caught.
+        try_one = partial(try_in_time, int((count + 2) * measured.seconds) + 5)
         while lacking and waiting and time.monotonic() <= deadline:
             batch = waiting[:lacking]
             del waiting[:lacking]
-            for candidate, fate in zip(batch, threads.map(try_in_time, batch), strict=True):
+            for candidate, fate in zip(batch, threads.map(try_one, batch), strict=True):
                 if fate:
                     fates.append((candidate, fate))
             lacking = settings.faults - sum(fate != "discarded" for _, fate in fates)
