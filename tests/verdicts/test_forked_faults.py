@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from folkmoot.actors.evidence import appraisal
@@ -137,6 +137,27 @@ def test_a_test_that_demands_a_clean_git_tree_passes_with_an_edit(trial):
         subprocess.run(["git", *arguments], cwd=trial.repo, check=True)
     with with_test(trial, body) as runs:
         assert passes(runs, "VALUE = 2\n")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_project_that_pytest_itself_imports_is_tested_and_not_pytests_copy(trial, kind):
+    trial.kind = kind
+    files = {"src/pygments/__init__.py": "", "src/pygments/util.py": "from calc import VALUE\n"}
+    with with_test(trial, "from pygments.util import VALUE; assert VALUE == 1", files) as runs:
+        assert passed(trial.runner.run(trial.tree)) == {"test_a.py::test_a"}
+        assert passes(runs) and not passes(runs, "VALUE = 2\n")
+
+
+def test_faults_that_are_tried_side_by_side_have_time_to_share_one_core(trial, monkeypatch):
+    trial.start(PROJECT | {"test_a.py": f"{HEAD}def test_a():\n    assert calc.VALUE"})
+    verdict = trial.submit({"calc.py": "VALUE = 2\n"})
+    limits = set()
+    monkeypatch.setattr(appraisal.spare_cores, "at_once", lambda *_: nullcontext(4))
+    monkeypatch.setattr(BlindRuns, "try_fault", lambda *a: limits.add(a[3]) or "missed")
+    run_without_faults = appraisal._run_without_faults
+    monkeypatch.setattr(appraisal, "_run_without_faults", lambda *a: run_without_faults(*a) and 60)
+    appraisal._appraise_change(trial.judge, verdict.change)
+    assert min(limits) > 4 * 60
 
 
 CODE = """import functools

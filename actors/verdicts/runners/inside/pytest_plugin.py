@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Generator
+from importlib.machinery import PathFinder
 from typing import Any
 
 import pytest
@@ -21,6 +22,8 @@ OPTIONS = (
     *("--tb=short", "-q", "--color=no", "-p", __name__),
 )
 MAX_REACHING = 30  # Tests that are noted for one mark.
+# Pytest imports these, and does not judge by them. The project may be one of them.
+LIBRARIES = ("iniconfig", "packaging", "pygments", "tomli")
 _results = exchange.Results()
 _sessions: list[pytest.Session] = []
 _reached_by: dict[str, list[str]] = {}  # By a mark's number.
@@ -30,6 +33,8 @@ for _name in default_plugins:  # Pytest would import these later, with the branc
 
 
 def run(request: dict[str, Any]) -> int:
+    for library in LIBRARIES:
+        _make_way_for_the_project(library)
     signal.signal(signal.SIGALRM, _time_is_up)
     signal.alarm(request["seconds"])
     # Above a sub-folder lies the rest of the repository, whose settings decide as for the user.
@@ -42,6 +47,18 @@ def run(request: dict[str, Any]) -> int:
     if _sessions:
         _results.save()
     return int(status)
+
+
+def _make_way_for_the_project(library: str) -> None:
+    """If the project has `library` too, let the tests import that. Pytest keeps its own."""
+    loaded = sys.modules.get(library)
+    found = PathFinder.find_spec(library) if loaded else None
+    if not loaded or not found or not found.origin or found.origin == loaded.__file__:
+        return
+    if found.origin.startswith(os.getcwd() + os.sep):
+        for name in list(sys.modules):
+            if name.partition(".")[0] == library:
+                del sys.modules[name]
 
 
 def _time_is_up(*_: object) -> None:
