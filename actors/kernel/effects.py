@@ -91,7 +91,7 @@ class Effect(Generic[R]):
     harmless: Callable[[R], bool] = lambda request: True
     costly: bool = False  # Worth waiting for, when the runtime is about to stop.
     awaited: bool = False  # A person waits for it, so it does not queue behind other runs.
-    deadline: float = 6 * 3600  # Seconds.
+    deadline: Callable[[R], float] = lambda request: 6 * 3600  # Seconds.
 
 
 @dataclass(eq=False)
@@ -224,7 +224,8 @@ class EffectRunner:
             execution.thread.start()
 
     def _run(self, pool_name: str, execution: _Execution) -> None:
-        alarm = self._clock.after(execution.effect.deadline, lambda: self._expire(execution))
+        deadline = execution.effect.deadline(execution.request)
+        alarm = self._clock.after(deadline, lambda: self._expire(execution, deadline))
         try:
             execution.job.check()
             result = execution.effect.run(execution.request, execution.job)
@@ -242,10 +243,10 @@ class EffectRunner:
         if self._claim_report(execution):
             self._report(execution.pending, result, data)
 
-    def _expire(self, execution: _Execution) -> None:
+    def _expire(self, execution: _Execution, deadline: float) -> None:
         if self._claim_report(execution):
             execution.job.cancel()
-            late = f"{execution.pending.topic} took more than {execution.effect.deadline:g} s."
+            late = f"{execution.pending.topic} took more than {deadline:g} s."
             self._fail(execution.pending, Failed("timeout", late))
 
     def _claim_report(self, execution: _Execution) -> bool:

@@ -26,9 +26,9 @@ class Callbacks:
         with self._processes.in_use(name):
             process = self._current_process(hook) or self._processes.start(name, transient=True)
             self._running[hook] = process
-            process.allow(TIMEOUT, "It")
             if not process.code:
                 self._load(hook, process)
+            process.allow(TIMEOUT, "It")
             value_of(process.request(Notify(event)))
 
     def _current_process(self, hook: Hook) -> Process | None:

@@ -22,7 +22,7 @@ from ..kernel.routing import PEOPLE
 from ..sandbox import process
 from ..settings.run import Hook, settings_of
 from .callbacks import TIMEOUT, Callbacks
-from .processes import Processes
+from .processes import LOAD_SECONDS, Processes
 
 BEHAVIOUR = ADDRESS = "hooks"
 MAX_WAITING = 500  # Calls of one hook.
@@ -149,7 +149,8 @@ def effect(
         run=run,
         pool=lambda call: (f"hook-{hash(call.hook)}", 1 if call.hook.call else 2),
         costly=True,
-        deadline=TIMEOUT,
+        # A Python hook's process times itself, and may have to load its code first.
+        deadline=lambda call: 2 * LOAD_SECONDS if call.hook.call else TIMEOUT,
     )
 
 

@@ -70,7 +70,7 @@ class World:
             run=lambda request, job: self.work(request, job),
             pool=lambda _: ("p", 2),
             harmless=lambda request: request.harmless,
-            deadline=self.deadline,
+            deadline=lambda request: self.deadline,
         )
         behaviours = {"keeper": lambda: Machine(State, rules, lambda _: True)}
         self.kernel = Kernel(

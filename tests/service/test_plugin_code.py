@@ -9,7 +9,7 @@ from contextlib import closing
 import msgspec
 import pytest
 from folkmoot.actors.kernel.records import STATES
-from folkmoot.actors.plugins import processes
+from folkmoot.actors.plugins import callbacks, processes
 from folkmoot.actors.plugins.callbacks import Callbacks
 from folkmoot.actors.plugins.channel import Call, Code
 from folkmoot.actors.plugins.turn import PluginState
@@ -186,11 +186,11 @@ def hear(event):
     calls.append(words.WORD)
     open(event["file"], "w").write(" ".join(calls))
 """
-    callbacks = Callbacks(pool)
+    hooks = Callbacks(pool)
 
     def call(files):
         write(repo, files)
-        callbacks.call(Hook(call=f"{repo}/hook.py:hear"), {"file": str(repo / "out")})
+        hooks.call(Hook(call=f"{repo}/hook.py:hear"), {"file": str(repo / "out")})
         return (repo / "out").read_text()
 
     assert call({"hook.py": hook, "words.py": "WORD = 'a'"}) == "a"
@@ -199,3 +199,17 @@ def hear(event):
     with pytest.raises(Error, match="SyntaxError"):
         call({"words.py": "("})
     assert call({"words.py": "WORD = 'c'"}) == "c"
+
+
+def test_a_hooks_import_does_not_count_against_its_call(pool, repo, monkeypatch):
+    monkeypatch.setattr(callbacks, "TIMEOUT", 0.1)
+    hook = """import threading, time
+time.sleep(1)  # A slow import.
+open(__file__ + ".imported", "w").close()
+def hear(event):
+    threading.Event().wait()
+"""
+    write(repo, {"hook.py": hook})
+    with pytest.raises(Error, match=r"It took over 0\.1 s"):
+        Callbacks(pool).call(Hook(call=f"{repo}/hook.py:hear"), {})
+    assert (repo / "hook.py.imported").exists()
