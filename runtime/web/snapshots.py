@@ -2,7 +2,7 @@
 
 from ...storage.errors import NotFound
 from ..operations.files.browsing import Browsed, BrowseFolder, BrowseSnapshot, DownloadFile
-from ..operations.files.comparing import ShowChange
+from ..operations.files.comparing import ListChanges, ShowChange
 from ..operations.files.folder_commands import ShowFolderCommands
 from ..operations.files.snapshots import DiffSnapshots, SideChain, TraceSnapshot
 from ..operations.finding import open_snapshot
@@ -65,7 +65,12 @@ def compare(visit: Visit, snapshot: str, other: str) -> str:
 
 @view("/parts/diff")
 def diff(visit: Visit) -> str:
-    change = visit.perform_with_query(ShowChange, "of", "path")
+    try:
+        change = visit.perform_with_query(ShowChange, "of", "path")
+    except NotFound:
+        # A folder can move on between a page and its parts. A wrong `of` is refused again here.
+        visit.perform_with_query(ListChanges, "of")
+        return visit.part("parts/no-change")
     sides = code.Sides(change)
     start = visit.number("from")
     if visit.get("to"):  # The next chunk of a stretch that was folded.

@@ -155,6 +155,10 @@ def test_work_that_the_folder_loses_needs_a_person_again(service):
         return board.id in [item["id"] for item in service.api.get("/api/waiting")["items"]]
 
     assert not waits_after("apply", board.id)
+    # A page from before the apply may still ask for a file's diff.
+    of = f"projects/{board.id}/line"
+    late = service.http.get("/parts/diff", params={"of": of, "path": "v.py"})
+    assert late.status_code == 200 and "not among the changes now" in late.text
     assert waits_after("apply", board.id, "--undo")
     assert not waits_after("apply", board.id)
     git(board.folder, "stash", "-u")

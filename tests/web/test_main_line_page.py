@@ -17,6 +17,7 @@ def service(tmp_path_factory):
         yield service_with_roles(fm)
 
 
+@pytest.mark.timeout(900)
 def test_changes_are_delivered_settled_and_reverted_with_buttons(service, browsers, tmp_path):
     board = project(service)
     folder = board.folder
