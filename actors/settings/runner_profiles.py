@@ -39,7 +39,7 @@ class RunnerProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_
     arguments: str = ""  # What the owners' line passes to the runner.
     format: Format = "junit"  # Of its report.
     report: str = ""  # A file of the workspace, in the place of $REPORT.
-    helper: str = ""  # A shipped file, which it finds at $HELPER.
+    helper: str = ""  # The shipped file of this name is copied here, and found at $HELPER.
     # Patterns, as in .gitignore.
     files: tuple[str, ...] = ()  # Files that hold tests.
     support: tuple[str, ...] = ()  # Files that serve the tests.

@@ -192,6 +192,27 @@ def test_an_old_vitest_that_has_no_option_against_its_cache(trial, modules):
     assert trial.baseline.other_status == 0
 
 
+# Vite 6.4.6 refuses such a file by itself, and a project's plugin may choke on one.
+ONLY_OWN_FILES = """const load = (id) => {
+  const isOwn = id.startsWith(process.cwd()) || id.includes("/node_modules/");
+  if (id.startsWith("/") && !isOwn) throw new Error(`${id} is outside the project`);
+};
+export default { plugins: [{ name: "only-own-files", load }] };
+"""
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("node")
+def test_a_vite_that_loads_no_file_from_outside_the_project(trial, modules):
+    files = {
+        "package.json": '{"scripts": {"test": "vitest --globals"}}',
+        "vite.config.mjs": ONLY_OWN_FILES,
+        "a.test.js": "test('adds', () => expect(1 + 1).toBe(2));\n",
+    }
+    trial.start(files, modules)
+    assert trial.baseline.passed == ["a.test.js::adds"]
+
+
 @pytest.mark.sandbox
 @pytest.mark.needs("node")
 def test_mocha_with_its_owners_settings_and_reporter(trial, modules):

@@ -212,7 +212,8 @@ def _run_by_command(
     if profile.helper:
         helper = scratch / profile.helper
         env["HELPER"] = str(helper)
-        helper.write_bytes((runner_profiles.FILES / profile.helper).read_bytes())
+        helper.parent.mkdir(exist_ok=True)
+        helper.write_bytes((runner_profiles.FILES / helper.name).read_bytes())
     if profile.report:
         written = _remove(sandbox.folder, profile.report)
     if profile.outputs:
