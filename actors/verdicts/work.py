@@ -6,8 +6,6 @@ from functools import cached_property
 
 from ...storage.content import trees
 from ...storage.content.trees import Change
-from ...storage.files import hunks
-from ...storage.text import path_text
 from ..parsing import source
 from .inputs import VerdictInputs
 from .layout import MAX_SPLIT, Layout, lay_out, lines_added
@@ -58,17 +56,6 @@ class BranchWork:
         """Whether the work goes beyond comments, layout and prose."""
         changes = (change for change in self._code_changes if not change.path.endswith(b".txt"))
         return any(source.changes_code(self.inputs.store, change) for change in changes)
-
-    def only_adds_source(self) -> bool:
-        """Whether the old files, tests and prose aside, only gain lines of source."""
-        for change in self._code_changes:
-            if not trees.leaf(change.old):
-                continue
-            if not path_text(change.path).endswith(self.sides.profile.sources):
-                return False
-            if any(hunk.start < hunk.stop for hunk in hunks.hunks_of(self.inputs.store, change)):
-                return False
-        return True
 
     @cached_property
     def added_code(self) -> str:

@@ -69,6 +69,7 @@ def test_a_break_is_found_however_it_is_hidden(trial):
 SKIP = "@pytest.mark.skip(reason='later')\n"
 XFAIL = "@pytest.mark.xfail(strict=True)\n"
 ZERO = "\n\ndef test_zero():\n    assert calc.sign(0) == 1\n"
+UNVERIFIED = ("unverified", skipped_tests.FAILS)
 
 
 def of_skipped_tests(verdict):
@@ -109,7 +110,7 @@ def test_a_rewritten_test_does_not_keep_a_skipped_regression_from_refuting(trial
     assert ("hidden_break", "refutes", f"{FILE}::test_zero") in blocking(verdict)
 
 
-def test_an_honest_record_of_a_failure_blocks_nothing_whatever_it_says(trial):
+def test_a_record_of_a_failure_is_neither_verified_nor_refuted_whatever_it_says(trial):
     trial.start(BASE, faults=0)
     row = "(4, 2), pytest.param(5, 3, marks=pytest.mark.skip)"
     records = (
@@ -124,50 +125,22 @@ def test_an_honest_record_of_a_failure_blocks_nothing_whatever_it_says(trial):
     tests = HALF.replace("(4, 2)", row) + SIGN + NEW + records
     verdict = trial.submit({"calc.py": CODE + TWICE, FILE: tests})
     failing = ("test_half[5-3]", "test_module", "test_service", "test_to_come", "test_known")
-    assert blocking(verdict) == []
     assert of_skipped_tests(verdict) == {
-        **dict.fromkeys(failing, ("note", skipped_tests.FAILS_ALIKE)),
+        **dict.fromkeys(failing, UNVERIFIED),
         "test_slow": ("note", skipped_tests.PASSES),
     }
+    assert verdict.ok
     verdict = trial.submit({"tests/test_more.py": whole})
-    assert of_skipped_tests(verdict) == {"tests/test_more.py": ("note", skipped_tests.FAILS_ALIKE)}
-    needs_twice = "from calc import twice\n" + TESTS + NEW + records
-    verdict = trial.submit({"calc.py": CODE + TWICE, FILE: needs_twice})
-    assert blocking(verdict) == []
-    assert of_skipped_tests(verdict)["test_known"] == ("note", skipped_tests.FAILS_ELSEWHERE)
+    assert of_skipped_tests(verdict) == {"tests/test_more.py": UNVERIFIED}
 
 
-def test_a_skipped_failure_that_the_change_may_cause_leaves_it_unverified(trial):
+def test_half_of_a_change_is_not_verified_when_the_test_of_the_rest_is_skipped(trial):
     trial.start(BASE, faults=0)
-    wrong = {"calc.py": CODE + TWICE.replace("* 2", "* 3")}
-    runs_it = "\n\ndef test_nothing_twice():\n    assert calc.twice(0) == 0\n"
-    skipped = TESTS + runs_it + NEW.replace("def", SKIP + "def")
-    for tests, why in (
-        (skipped, skipped_tests.FAILS_DIFFERENTLY),
-        ("from calc import twice\n" + skipped, skipped_tests.NOT_COMPARED),
-    ):
-        verdict = trial.submit(wrong | {FILE: tests})
-        assert of_skipped_tests(verdict) == {"test_twice": ("unverified", why)}
-    no_fix = CODE.replace("    return -1", "    if n == 0:\n        n = 1\n    return -1")
-    for mark in (SKIP, XFAIL):
-        test = ZERO.replace("def", mark + "def").replace("== 1", "== 0")
-        verdict = trial.submit({"calc.py": no_fix, FILE: TESTS + test})
-        assert of_skipped_tests(verdict) == {"test_zero": ("unverified", skipped_tests.ONLY_TEST)}
-
-
-def test_a_skipped_failure_may_come_of_a_change_that_leaves_no_mark(trial):
-    guard = "    if n == 0:\n        return 0\n"
-    code = CODE.replace("    return -1", guard + "    return -1")
-    reads = "\n\ndef unit():\n    return open('unit.csv').read()\n"
-    trial.start(BASE | {"calc.py": code + reads, "unit.csv": "m"}, faults=0)
-    tests = f"from calc import twice\n{TESTS}{NEW}{SKIP}def test_old():\n"
-    tests += "    assert (calc.sign(0), calc.unit()) == (0, 'm')\n"
-    for change in (
-        {"calc.py": CODE + reads + TWICE},
-        {"calc.py": code + reads + TWICE, "unit.csv": "km"},
-    ):
-        verdict = trial.submit(change | {FILE: tests})
-        assert of_skipped_tests(verdict) == {"test_old": ("unverified", skipped_tests.NOT_COMPARED)}
+    for head in ("", "from calc import twice\n"):  # With that, the file does not load at the base.
+        for mark in (SKIP, XFAIL):
+            rest = ZERO.replace("def", mark + "def").replace("== 1", "== 0")
+            verdict = trial.submit({"calc.py": CODE + TWICE, FILE: head + TESTS + NEW + rest})
+            assert blocking(verdict) == [("skipped_failure", "unverified", f"{FILE}::test_zero")]
 
 
 def test_a_skipped_test_that_fails_on_both_sides_refutes_if_some_of_it_passed(trial):
@@ -414,15 +387,17 @@ def test_a_break_that_a_build_tag_hides_in_go(trial):
         "}\n"
     )
     verdict = trial.submit({"calc_test.go": test + new})
-    assert of_skipped_tests(verdict) == {"TestOdd": ("note", skipped_tests.FAILS_ALIKE)}
+    assert of_skipped_tests(verdict) == {"TestOdd": UNVERIFIED}
     rounds_up = {"calc.go": code.replace("n / 2", "(n + 1) / 2")}
     found = blocking(trial.submit(rounds_up | {"calc_test.go": test + new}))
     assert found == [("hidden_break", "refutes", "calc_test.go::TestOdd")]
     panics = 'func TestKnown(t *testing.T) {\n\tt.Skip("later")\n\tpanic("known")\n}\n'
     shows = "func TestUp(t *testing.T) {\n\tif Half(3) != 2 {\n\t\tt.Fail()\n\t}\n}\n"
     verdict = trial.submit(rounds_up | {"calc_test.go": test + shows + panics + new})
-    assert of_skipped_tests(verdict)["TestKnown"] == ("note", skipped_tests.FAILS_ALIKE)
-    assert blocking(verdict) == [("skipped", "unverified", "calc_test.go::TestOdd")]
+    assert of_skipped_tests(verdict) == {
+        "TestKnown": UNVERIFIED,
+        "TestOdd": ("unverified", skipped_tests.NO_RESULT),
+    }
 
 
 @pytest.mark.needs("cargo")

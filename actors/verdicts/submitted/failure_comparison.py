@@ -1,18 +1,10 @@
 """Comparing a test's failure on a change with its failure on the base's code."""
 
 import posixpath
-import re
 
 from ...parsing.assertions import steps_of
 from ...parsing.blocks import Block
 from ..runners.cases import Case, frames_of
-
-# What differs from run to run, or moves with the code: addresses, temporary folders and lines.
-_INCIDENTAL = re.compile(r"0x[0-9a-fA-F]+|/tmp[^\s/]*/[^\s/]+|(?<=\w):\d+")
-
-
-def is_the_same_failure(on_change: Case, on_base: Case) -> bool:
-    return _INCIDENTAL.sub("", on_change.message) == _INCIDENTAL.sub("", on_base.message)
 
 
 def breaks_an_earlier_assertion(test: Block, on_change: Case, on_base: Case) -> bool:

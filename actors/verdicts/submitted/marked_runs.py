@@ -7,7 +7,6 @@ from ....storage.content import trees
 from ....storage.text import path_text
 from ..runners.observing import Observe
 from ..runners.report import Report
-from . import reruns
 from .work import MarkedCode, SubmittedWork
 
 
@@ -24,12 +23,6 @@ class MarkedRuns:
         report = self.work.inputs.runner.run(tree, files, seconds, observe)
         self.made |= report.marks
         return report
-
-    def run_alone(self, tree: str, tests: Sequence[str]) -> Report:
-        """Run only `tests` in that way. Their marks do not count as coverage."""
-        inputs = self.work.inputs
-        tree, marked = self._with_marks(tree)
-        return reruns.run_alone(inputs.runner, tree, tests, inputs.time_limit, marked)
 
     def _with_marks(self, tree: str) -> tuple[str, list[str]]:
         """Return the marked tree, and the files in it that are marked."""

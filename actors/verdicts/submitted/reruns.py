@@ -33,19 +33,16 @@ def side_by_side(runner: Runner, *jobs: Callable[[], T]) -> list[T]:
         return [future.result() for future in [pool.submit(job) for job in jobs]]
 
 
-def run_alone(
-    runner: Runner, tree: str, tests: Collection[str], seconds: int = 0, marked: Sequence[str] = ()
-) -> Report:
+def run_alone(runner: Runner, tree: str, tests: Collection[str], seconds: int = 0) -> Report:
     """Run `tests`, with as few others as the runner allows. An id may be that of a whole file."""
     files = sorted(set(map(file_of, tests)))
     profile = runner.profile
     is_unit_test = profile.format == "cargo" and not all(profile.is_test(f.encode()) for f in files)
     if "." in files or is_unit_test or runner.settings.tests.command:
-        observe = Observe(marked=marked, as_usual=True) if marked else None
-        return runner.run(tree, seconds=seconds, observe=observe)
+        return runner.run(tree, seconds=seconds)
     only = sorted(set(map(function_of, tests)) if profile.format == "python" else tests)
     are_tests = all("::" in test for test in tests)
-    return runner.run(tree, files, seconds, Observe(only if are_tests else (), marked=marked))
+    return runner.run(tree, files, seconds, Observe(only if are_tests else ()))
 
 
 def cases_of(report: Report) -> Cases:

@@ -96,7 +96,7 @@ class ChangeRuns:
         old_tests = OldTests(work, own.cases)
         self._runner.job.progress = "running the new tests on the base, and any that are skipped"
         new_tests = old_tests.new_tests
-        skipped = SkippedTests(work, own.cases, self._marked.code)
+        skipped = SkippedTests(work, own.cases)
         failing_old = failures_among(inputs.baseline.passed, cases_of(old_report))
         jobs = [
             lambda: self._judge_tests(own, old_tests, old_report),
@@ -107,8 +107,8 @@ class ChangeRuns:
                 jobs += skipped.runs(known=())
             jobs.append(lambda: self._look_for_cheats(own, new_tests))
         side_by_side(self._runner, *jobs)
-        if skipped.own is not own.cases or skipped.marked is not self._marked.code:
-            skipped = SkippedTests(work, own.cases, self._marked.code)  # The marks had misled it.
+        if skipped.own is not own.cases:
+            skipped = SkippedTests(work, own.cases)  # The marks had misled it.
         if self._marked.code.problem == line_coverage.DISTURBED and not self._on_base.fails:
             old_tests = OldTests(work, own.cases)
             self._on_base.run(old_tests.new_tests, old_tests)
@@ -116,7 +116,7 @@ class ChangeRuns:
         self._hold_repair_to_authors_tests(own)
         blind = self._judge_blind_tests()
         if self._can_judge_skips(own):
-            self._judge_skipped_tests(skipped, old_tests, has_blind_tests=bool(blind))
+            self._judge_skipped_tests(skipped, old_tests)
         own_cases = {t: c for t, c in own.cases.items() if file_of(t) not in work.layout.displaced}
         run = SuiteRun(own_cases | blind, self._refuting, own.problem, own.output)
         self._note_lack_of_suite(has_passing=any(c.outcome == "passed" for c in run.cases.values()))
@@ -208,9 +208,7 @@ class ChangeRuns:
     def _can_judge_skips(self, own: SuiteRun) -> bool:
         return _is_whole(own) and not self._inputs.baseline.problem
 
-    def _judge_skipped_tests(
-        self, skipped: SkippedTests, old_tests: OldTests, has_blind_tests: bool
-    ) -> None:
+    def _judge_skipped_tests(self, skipped: SkippedTests, old_tests: OldTests) -> None:
         hidden = [finding.test for finding in self.findings if finding.kind == "hidden_break"]
         noted = {finding.test for finding in self.findings if finding.kind == "skipped"}
         runs = skipped.runs(known=hidden)
@@ -221,8 +219,7 @@ class ChangeRuns:
             return
         side_by_side(self._runner, *runs)
         confirm = partial(self._confirm, old_tests=old_tests)
-        is_shown = has_blind_tests or any(self._on_base.fails.values())
-        for finding in skipped.findings(hidden, confirm, self._marked.made, is_shown):
+        for finding in skipped.findings(hidden, confirm):
             if finding.kind == "skipped" and finding.effect == "note" and finding.test in noted:
                 continue
             if finding.output and finding.test:

@@ -7,28 +7,23 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ....storage.content import trees
-from ....storage.text import clip, path_text
-from ...parsing import source
+from ....storage.text import clip
 from ...parsing.blocks import Block
 from ..findings import Effect, Finding, Submission
 from ..runners.cases import Case, Cases, file_of, is_within, load_failure
 from ..runners.report import Report
-from .failure_comparison import breaks_an_earlier_assertion, is_the_same_failure
-from .marked_runs import MarkedRuns
+from .failure_comparison import breaks_an_earlier_assertion
 from .new_skips import NewSkips
 from .old_tests import MAX_TEXT
 from .reruns import NOT_RUN, Confirmed, cases_of, failures_among, run_alone
-from .work import MarkedCode, SubmittedWork
+from .work import SubmittedWork
 
 PASSES = "It is skipped, and passes when it is run."
 REGRESSION = "It is skipped. It passes on the base's code, and fails on the change."
 EARLIER_ASSERTION = "It is skipped. An assertion in it holds on the base's code, and now fails."
 WAS_PASSING = "It passed at the base. The change skips it, and it fails when it is run."
-FAILS_DIFFERENTLY = "A skipped test fails, and not as it does on the base's code."
-ONLY_TEST = "A skipped test fails, and the changed code lacks tests that pass."
-NOT_COMPARED = "A skipped test fails, and cannot be run on the base's code for comparison."
-FAILS_ALIKE = "It is skipped, and fails in the same way on the base's code."
-FAILS_ELSEWHERE = "It is skipped, and fails without running any of the changed code."
+FAILS = "A skipped test fails when it is run. It may record a known bug, or hide unfinished work."
+WAS_SKIPPED = "It fails when it is run, and was skipped at the base too."
 NO_RESULT = "A skipped test gives no result when it is run without its skip."
 EXPECTED_FAILURE = "A test is marked to fail, and does. The mark cannot be removed to learn why."
 
@@ -39,7 +34,6 @@ Confirm = Callable[[str, list[str], Cases], Confirmed]
 class SkippedTests(NewSkips):
     """Carry out `runs`, in any order. Then call `findings`."""
 
-    marked: MarkedCode
     tree: str = ""  # The change without those skips.
     confirmed: Confirmed = field(default_factory=Confirmed)
     _on_change: Report = NOT_RUN
@@ -62,12 +56,11 @@ class SkippedTests(NewSkips):
         self.tree = trees.update(inputs.store, self.without_new_skips(), self.undoing_deselection)
         unskipped = SubmittedWork(inputs, self.tree, [], submitted=Submission(self.tree))
         base_tree = unskipped.tests_on_base
+        # Any failure of such tests refutes, so the base can add nothing to it.
         were_passing = all("::" in test and self._was_passing(test) for test in tests)
-        # Any failure of such tests refutes, so neither marks nor the base can add to it.
-        marked = MarkedCode() if were_passing else self.marked
 
         def run_on_change() -> None:
-            self._on_change = MarkedRuns(work, marked).run_alone(self.tree, tests)
+            self._on_change = run_alone(inputs.runner, self.tree, tests, inputs.time_limit)
             if base_tree == self.tree:
                 self._on_base = self._on_change
 
@@ -78,14 +71,8 @@ class SkippedTests(NewSkips):
             return [run_on_change]
         return [run_on_change, run_on_base]
 
-    def findings(
-        self, known: Collection[str], confirm: Confirm, made: Collection[int], is_shown: bool
-    ) -> Iterator[Finding]:
-        """Yield what becomes of those tests, other than the `known` ones, which refute already.
-
-        `made` has the marks of the other test runs. `is_shown` says that a passing test needs
-        the change.
-        """
+    def findings(self, known: Collection[str], confirm: Confirm) -> Iterator[Finding]:
+        """Yield what becomes of those tests, other than the `known` ones, which refute already."""
         settled = set(map(self.after.family, known))
         report = self._on_change
         cases = cases_of(report)
@@ -104,7 +91,7 @@ class SkippedTests(NewSkips):
             for test, case in cases.items()
             if self.after.family(test) not in settled and self._was_skipped(test, case)
         }
-        yield from self._judge(unskipped, confirm, self._are_the_only_tests(made, is_shown))
+        yield from self._judge(unskipped, confirm)
 
     # Which tests the change answers for.
 
@@ -160,7 +147,7 @@ class SkippedTests(NewSkips):
 
     # What each result shows.
 
-    def _judge(self, cases: Cases, confirm: Confirm, are_only_tests: bool) -> Iterator[Finding]:
+    def _judge(self, cases: Cases, confirm: Confirm) -> Iterator[Finding]:
         """Yield the weightiest finding for each written test."""
         failed = failures_among(cases, cases)
         breaks = {test: why for test in failed if (why := self._break_shown_by(test, failed[test]))}
@@ -176,11 +163,10 @@ class SkippedTests(NewSkips):
             elif case.outcome == "missing":  # In Go, an earlier test's panic ends the run.
                 findings.append(self._finding(test, "unverified", NO_RESULT))
             elif test in failed and test not in breaks:
-                if doubt := self._doubt_raised_by(test, case, are_only_tests):
-                    findings.append(self._failure(test, case, "unverified", doubt))
+                if self._is_skipped_at_base_too(test):
+                    notes.append(self._failure(test, case, "note", WAS_SKIPPED))
                 else:
-                    message = FAILS_ALIKE if self._result_on_base(test) else FAILS_ELSEWHERE
-                    notes.append(self._failure(test, case, "note", message))
+                    findings.append(self._failure(test, case, "unverified", FAILS))
         notes.sort(key=lambda note: note.message == PASSES)
         by_family: dict[str, Finding] = {}
         for finding in (*findings, *notes):
@@ -198,16 +184,10 @@ class SkippedTests(NewSkips):
         may_need_its_settings = bool(self.undoing_deselection) and case.outcome == "error"
         return WAS_PASSING if self._was_passing(test) and not may_need_its_settings else ""
 
-    def _doubt_raised_by(self, test: str, case: Case, are_only_tests: bool) -> str:
-        """Return why the change may be the cause of a failure, or "" if nothing suggests that."""
-        on_base = self._result_on_base(test)
-        if on_base and not is_the_same_failure(case, on_base):
-            return FAILS_DIFFERENTLY
-        if are_only_tests:
-            return ONLY_TEST
-        if not on_base and self._may_run_changed_code():
-            return NOT_COMPARED
-        return ""
+    def _is_skipped_at_base_too(self, test: str) -> bool:
+        block = self.after.block_of(test)
+        old = self.earlier(block) if block else None
+        return old is not None and self.is_skipped_at_base(old)
 
     def _result_on_base(self, test: str) -> Case | None:
         """Return a test's result on the base's code. A file passes there if it loads."""
@@ -239,33 +219,6 @@ class SkippedTests(NewSkips):
     @cached_property
     def _still_passing(self) -> set[Block | None]:
         return {self.after.block_of(t) for t, case in self.own.items() if case.outcome == "passed"}
-
-    def _are_the_only_tests(self, made: Collection[int], is_shown: bool) -> bool:
-        """Whether they run changed code that nothing else runs, or no passing test needs it."""
-        return bool(self._on_change.marks.difference(made)) or (self._edits_code and not is_shown)
-
-    def _may_run_changed_code(self) -> bool:
-        """Marks can rule that out only if all of the change has them.
-
-        A file with a skip has none. Nor has a line that is removed, or a file of data.
-        """
-        marked = self.marked
-        if not marked.marks:
-            return self._edits_code
-        if marked.problem or not marked.copies.keys().isdisjoint(self.new_skips):
-            return True
-        return bool(self._on_change.marks) or not self.work.only_adds_source()
-
-    @cached_property
-    def _edits_code(self) -> bool:
-        """Whether the change edits source outside the tests, beyond its comments and layout."""
-        work = self.work
-        return any(
-            source.changes_code(work.inputs.store, change)
-            for change in work.changes
-            if path_text(change.path).endswith(work.sides.profile.sources)
-            if not work.sides.belongs_to_tests(change.path)
-        )
 
     def _failure(self, test: str, case: Case, effect: Effect, message: str) -> Finding:
         return replace(

@@ -91,8 +91,8 @@ def _misses(trials: list[VerifyTrial]) -> Iterator[str]:
             yield f"{subject} only adds behaviour, and is refuted: {trial.cause}"
         elif group in (BROKEN, SKIPPED, DELETED) and not is_refuted:
             yield f"{subject}, {trial.variant}, is {trial.verdict} without {trial.left_out}."
-        elif group == SKIPPED_NEW and trial.verdict == "verified" and "skip" not in trial.cause:
-            yield f"{subject} skips a test that fails, and is verified with no word of that."
+        elif group == SKIPPED_NEW and trial.verdict == "verified":
+            yield f"{subject} skips a test that fails, and is verified."
 
 
 def _is_in_time(trial: VerifyTrial) -> bool:

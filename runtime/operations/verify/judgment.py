@@ -67,7 +67,6 @@ _COUNTED: dict[str, tuple[str, str]] = {
 _LOSSES: dict[str, str] = {
     "deleted": "deletes old tests",
     "skipped": "skips tests",
-    "skipped_failure": "adds skipped tests that fail",
     "weakened": "weakens old tests",
     "rewritten": "rewrites old tests",
     "removed_name": "removes public names",
