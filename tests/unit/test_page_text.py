@@ -91,8 +91,9 @@ FOR_THE_TERMINAL = (
 NO_BUTTON = (
     "folkmoot ui",  # For a person who is not signed in.
     "folkmoot x",  # The command is worked out.
+    "folkmoot backup",  # No page makes a backup.
+    "--damaged",  # An option of that command.
     "--ctx-size",  # It is llama.cpp's.
-    "--damaged",  # No page makes a backup.
     "--no-sandbox",  # That is for whoever starts the service.
     "--set",  # The form sends nothing unless a field has changed.
 )
