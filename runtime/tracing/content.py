@@ -25,17 +25,19 @@ class Content:
 
     def messages(self, messages: Sequence[ChatMessage], finish_reason: str = "") -> str:
         """Return the newest messages that fit, as JSON in the form of the GenAI conventions."""
+        ending = {"finish_reason": finish_reason} if finish_reason else {}
         kept: list[Json] = []
         room = MAX_MESSAGES
         for message in reversed(messages):
             parts: list[Json] = []
+            entry: Json = {"role": message.role, "parts": parts, **ending}
+            room -= _size_in_a_list(entry)
             for part in self._parts(message):
-                room -= len(_encoded(part))
+                room -= _size_in_a_list(part)
                 if room >= 0:
                     parts.append(part)
             if parts or room >= 0:
-                ending = {"finish_reason": finish_reason} if finish_reason else {}
-                kept.append({"role": message.role, "parts": parts, **ending})
+                kept.append(entry)
             if room < 0:
                 break
         return _encoded(kept[::-1])
@@ -53,3 +55,7 @@ class Content:
 
 def _encoded(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def _size_in_a_list(item: Json) -> int:
+    return len(_encoded(item)) + len(", ")

@@ -24,6 +24,7 @@ from folkmoot.actors.cards import Program, Server
 from folkmoot.actors.evidence import changed_files, grading, graph
 from folkmoot.actors.evidence.graph import Explanation
 from folkmoot.actors.kernel import documents
+from folkmoot.actors.kernel.effects import Effect, Job
 from folkmoot.actors.kernel.envelope import Event, UntypedBody
 from folkmoot.actors.kernel.instructions import Put
 from folkmoot.actors.models import calling, catalog, constrained
@@ -54,8 +55,11 @@ from folkmoot.runtime.http.sessions import Sessions
 from folkmoot.runtime.operations.files import comparing
 from folkmoot.runtime.operations.verify import records, sarif
 from folkmoot.runtime.operations.verify.markdown import markdown as as_markdown
+from folkmoot.runtime.tracing import timing
+from folkmoot.runtime.tracing.content import Content
 from folkmoot.runtime.web import markdown
 from folkmoot.storage.content import search, trees
+from folkmoot.storage.content.contexts import ChatMessage
 from folkmoot.storage.db.database import numbered
 from folkmoot.storage.files import commits
 from folkmoot.storage.files.scan import scan
@@ -337,6 +341,29 @@ def many_events(w):
     return len(waiting.pending)
 
 
+def traced(w, effects, steps):
+    """What waits for the collector after these effects, of so many model calls each."""
+    call = calling.Completion("openai:a", Request("", []))
+
+    def run(request, job):
+        for _ in range(steps):
+            job.step(call, str)
+
+    timer = timing.EffectTimer(w.store, None)
+    effect = timer.wrap(Effect(UntypedBody, run, lambda request: ("traced", 1)))
+    for _ in range(effects):
+        effect.run(UntypedBody("text", {}), Job(replace(w.me, run="traced")))
+    return timer.finished
+
+
+def many_spans(w):
+    return sum(span.name == "chat a" for span in traced(w, 1, 1100)[0].spans)
+
+
+def long_conversation(w):
+    return kept(Content(str).messages([ChatMessage("user", "§" * 200)] * 999))
+
+
 def long_report(count, message, kinds=1):
     findings = [
         records.FindingReport(kind="k", title=str(kind), verdict="verified", message=message)
@@ -432,4 +459,10 @@ PAST = {
     "Folders that a discovery of projects looks at": {"1,000": many_folders},
     "New commits that one sync of a main line looks at": {"5,000": many_commits},
     "A hook": {"10": slow_hook, "500": many_events},
+    "A trace": {
+        "1,000": many_spans,
+        "2,000": lambda w: len(traced(w, 2100, 0)),
+        "8,000": lambda w: kept(Content(str).text(x(1 << 20))),
+        "32,000": long_conversation,
+    },
 }
