@@ -28,6 +28,7 @@ def clear_environment():
             del os.environ[name]
         if name.startswith(("GITHUB_", "GH_", "GITEA_", "OTEL_")):
             del os.environ[name]
+    os.environ.pop("COLUMNS", None)  # Pytest's workers inherit 80, which would wrap the output.
     os.environ.update({"NO_PROXY": "127.0.0.1,localhost", "no_proxy": "127.0.0.1,localhost"})
     os.environ.update({"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull})
 
