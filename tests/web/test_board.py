@@ -65,7 +65,7 @@ def test_tasks_are_filed_followed_answered_and_accepted_live(service, browsers):
     assert agent.get("/api/mail")["unread"] == 1
 
     page.goto("/")
-    expect(page.locator(f"#waiting-{board.id}")).to_contain_text("lacks 1 accepted change")
+    expect(page.locator(f"#waiting-{board.id}")).to_contain_text("1 accepted change to deliver")
     follow(page.locator(f"#waiting-{board.id}"), "Apply…")
     expect(page.locator("ins")).to_have_text("B")
     press(page, "Apply…")
