@@ -222,6 +222,8 @@ class EffectRunner:
                 daemon=True,
             )
             execution.thread.start()
+        if not pool.slots and not pool.waiting:
+            del self._pools[pool_name]  # Some are named for a run or a task, and would pile up.
 
     def _run(self, pool_name: str, execution: _Execution) -> None:
         deadline = execution.effect.deadline(execution.request)

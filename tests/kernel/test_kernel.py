@@ -395,6 +395,13 @@ def test_the_late_result_of_a_replaced_effect_is_dropped(world):
     assert world.heard("a", 4) == ["first", "second", "new", "last"]
 
 
+def test_a_pool_with_no_work_is_forgotten(world):
+    world.reactions["go"] = lambda _: [Start("slot", Work())]
+    world.tell("a", "go")
+    assert world.heard("a", 2) == ["go", "worked"]
+    assert not world.kernel._router._effects._pools
+
+
 def test_an_effect_past_its_deadline_fails(world):
     world.deadline = 0.05
     world.work = lambda request, job: job.check(30)
