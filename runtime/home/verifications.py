@@ -29,11 +29,11 @@ _BY_RUN: tuple[Table[Any], ...] = (
 def forget(store: Store, home: Path, before: float) -> int:
     """Delete the verifications that ended before then, and that nobody took further. Count them."""
     with store.write() as txn:
-        runs = {run.id: run for run in RUNS.values(txn) if _has_expired(txn, run, before)}
+        runs = {run.id for _, run in RUNS.items(txn) if _has_expired(txn, run, before)}
         if not runs:
             return 0
-        for run in runs.values():
-            _delete_run(txn, run)
+        for run_id in runs:
+            _delete_run(txn, RUNS.find(txn, run_id, "run"))
         snapshots = _delete_where(txn, SNAPSHOTS, lambda snapshot: snapshot.run in runs)
         _delete_where(txn, SIDES, lambda snapshot: snapshot in snapshots)
         _delete_where(txn, DECISION_LOG, lambda entry: entry.run in runs)

@@ -335,6 +335,7 @@ class Table(Generic[T]):
                 yield key[len(self._prefix) :].decode(), self.decode(data)
 
     def values(self, txn: Txn, prefix: str = "") -> list[T]:
+        """Return all the records at once. For a table that grows with history, use `items`."""
         return [record for _, record in self.items(txn, prefix)]
 
     def parts(self, txn: Txn, part: type[P]) -> Iterator[P]:

@@ -17,9 +17,10 @@ import pytest
 import zstandard
 from folkmoot.actors.kernel.records import AUDIT
 from folkmoot.actors.meetings.records import MEETINGS
-from folkmoot.actors.runs.records import RUNS
+from folkmoot.actors.runs.records import RUNS, Run
+from folkmoot.actors.runs.spec.records import Version
 from folkmoot.runtime.client import Error
-from folkmoot.runtime.home import retention
+from folkmoot.runtime.home import retention, verifications
 from folkmoot.runtime.operations.admin.upkeep import inspect
 from folkmoot.storage.content import trees
 from folkmoot.storage.content.snapshots import SNAPSHOTS
@@ -407,3 +408,15 @@ def test_secret_and_ignored_files_are_found_in_a_store_and_removed(fm, repo):
     done = fm("apply", run["run"])
     assert (done["modified"], done["removed"]) == ([], [])
     assert done["added"] == ["calc.py", "made.key", "tests/test_calc.py"]
+
+
+def test_looking_for_old_verifications_holds_one_run_at_a_time(store, tmp_path):
+    version = Version(number=1, by="", time=0, requirement="x" * 50_000, change="")
+    with store.write() as txn:
+        for n in range(100):
+            RUNS.put(txn, f"r{n}", Run(id=f"r{n}", versions=[version]))
+    tracemalloc.start()
+    forgotten = verifications.forget(store, tmp_path, time.time())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert forgotten == 0 and peak < 1 << 20

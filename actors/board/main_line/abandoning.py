@@ -15,7 +15,7 @@ def refuse_to_give_up(txn: Txn, run_id: str, verb: GivingUp) -> None:
     """
     if verb == "terminate" and TASK_OF_RUN.get(txn, run_id):
         return  # That ends only the run's later work, which has a task of its own.
-    tasks = [task for task in TASKS.values(txn) if task.code.accepted_run == run_id]
+    tasks = [task for _, task in TASKS.items(txn) if task.code.accepted_run == run_id]
     for task in reversed(tasks):
         if task.code.merged:
             raise Refusal(

@@ -29,7 +29,7 @@ class _MergedWork(NamedTuple):
 def split(store: Store, project: str, line: MainLine) -> MainLine:
     """Merge the tasks again, in order. What that does not explain becomes one more change."""
     with store.read() as txn:
-        of_project = [task for task in TASKS.values(txn) if task.project == project]
+        of_project = [task for _, task in TASKS.items(txn) if task.project == project]
         runs = Counter(task.code.accepted_run for task in of_project)
         # A run that was followed up has several tasks, whose work only they can tell apart.
         known = [t for t in of_project if t.code.merged or runs[t.code.accepted_run] == 1]

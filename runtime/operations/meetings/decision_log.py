@@ -52,9 +52,10 @@ class SearchDecisionLog(Paged[Hit], frozen=True, kw_only=True):
     def _entries(self, caller: Caller) -> Page[DecisionLogEntry]:
         run = caller.run(self.run).id if self.run else ""
 
-        with caller.store.read() as txn:
-            runs = RUNS.values(txn) if caller.may_be_a_coder else []
-        hidden = {each.id for each in runs if each.coders_job}
+        hidden: set[str] = set()
+        if caller.may_be_a_coder:
+            with caller.store.read() as txn:
+                hidden = {each.id for _, each in RUNS.items(txn) if each.coders_job}
 
         def fits(entry: DecisionLogEntry) -> bool:
             return (

@@ -58,7 +58,7 @@ class ListMeetings(Paged[Meeting], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[Meeting]:
         with caller.store.read() as txn:
-            meetings = [m for m in MEETINGS.values(txn) if not self.open or m.closed is None]
+            meetings = [m for _, m in MEETINGS.items(txn) if not self.open or m.closed is None]
         if self.snapshot:
             snapshot = open_snapshot(caller, self.snapshot)
             meetings = [

@@ -32,14 +32,14 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[RunView]:
         with caller.store.read() as txn:
-            runs = RUNS.values(txn)
+            created = {run.id: run.meta.created for _, run in RUNS.items(txn)}
             if self.waiting:
                 waits = {item.subject.run for item in holding_up_work(txn, caller.kernel)}
-                runs = [run for run in runs if run.id in waits]
-            page = page_by_rank(self, runs, lambda run: -run.meta.created)
-            return Page(
-                [run_view(txn, caller.kernel, run, caller.me.card) for run in page.items], page.next
-            )
+                created = {run_id: time for run_id, time in created.items() if run_id in waits}
+            page = page_by_rank(self, created, lambda run_id: -created[run_id])
+            runs = (RUNS.find(txn, run_id, "run") for run_id in page.items)
+            views = [run_view(txn, caller.kernel, run, caller.me.card) for run in runs]
+            return Page(views, page.next)
 
 
 class ShowRun(Operation[RunView], frozen=True):

@@ -132,7 +132,7 @@ def _earlier_run(store: Store, begin: Begin) -> Run | None:
     with store.read() as txn:
         runs = [
             run
-            for run in RUNS.values(txn)
+            for _, run in RUNS.items(txn)
             if run.coders_job == begin.verification.coders_job
             if run.state in (*WORKING, "concluded", "meeting")
         ]
