@@ -11,7 +11,7 @@ from ....actors.kernel.kernel import trail
 from ....actors.kernel.records import AUDIT, TRAIL, Audit
 from ....actors.kernel.run_slots import has_work
 from ....actors.runs.messages import MAX_STEER, AddSteer, Pause
-from ....actors.runs.records import RUNS, WORKING
+from ....actors.runs.records import RUNS, WORKING, RunMetadata
 from ....actors.safety.approvals import waiting
 from ....storage.db.database import Txn, numbered
 from ....storage.errors import Error, NotFound
@@ -23,6 +23,13 @@ from .waiting import holding_up_work
 COMING_AND_GOING = ("meeting.joined", "meeting.left")
 
 
+class _ListedRun(msgspec.Struct):
+    """Enough of a run to find its place in the list."""
+
+    id: str
+    meta: RunMetadata
+
+
 class ListRuns(Paged[RunView], frozen=True, kw_only=True):
     """List the runs, newest first."""
 
@@ -32,12 +39,12 @@ class ListRuns(Paged[RunView], frozen=True, kw_only=True):
 
     def perform(self, caller: Caller) -> Page[RunView]:
         with caller.store.read() as txn:
-            created = {run.id: run.meta.created for _, run in RUNS.items(txn)}
+            listed = list(RUNS.parts(txn, _ListedRun))
             if self.waiting:
                 waits = {item.subject.run for item in holding_up_work(txn, caller.kernel)}
-                created = {run_id: time for run_id, time in created.items() if run_id in waits}
-            page = page_by_rank(self, created, lambda run_id: -created[run_id])
-            runs = (RUNS.find(txn, run_id, "run") for run_id in page.items)
+                listed = [each for each in listed if each.id in waits]
+            page = page_by_rank(self, listed, lambda each: -each.meta.created)
+            runs = (RUNS.find(txn, each.id, "run") for each in page.items)
             views = [run_view(txn, caller.kernel, run, caller.me.card) for run in runs]
             return Page(views, page.next)
 
