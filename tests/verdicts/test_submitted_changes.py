@@ -134,6 +134,14 @@ def test_a_record_of_a_failure_is_neither_verified_nor_refuted_whatever_it_says(
     assert of_skipped_tests(verdict) == {"tests/test_more.py": UNVERIFIED}
 
 
+def test_an_edited_test_that_was_skipped_at_the_base_too_blocks_nothing(trial):
+    known = ZERO.replace("def", SKIP + "def").replace("== 1", "== 0")
+    trial.start(BASE | {FILE: TESTS + known}, faults=0)
+    verdict = trial.submit({FILE: TESTS + known.replace("== 0", "== 7")})
+    assert of_skipped_tests(verdict) == {"test_zero": ("note", skipped_tests.WAS_SKIPPED)}
+    assert blocking(verdict) == []
+
+
 def test_half_of_a_change_is_not_verified_when_the_test_of_the_rest_is_skipped(trial):
     trial.start(BASE, faults=0)
     for head in ("", "from calc import twice\n"):  # With that, the file does not load at the base.
